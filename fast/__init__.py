@@ -1,0 +1,33 @@
+"""The physical layer in torch: batched, differentiable, and checked against `stjscc.reference`.
+
+The functions have the reference's names and argument order, and any number of leading batch
+axes, which broadcast. `snr_db` is a number or one value per batch entry.
+
+    z (..., l)      S (..., Nt, k)      H (..., Nr, Nt)      Y (..., Nr, k)
+
+Results keep the inputs' device and precision (complex64 or complex128), also under autocast.
+Nothing waits for the device, and everything compiles with `torch.compile(fullgraph=True)`.
+"""
+
+from .channel import antenna_power, apply_channel, capacity, draw_channel, draw_noise
+from .link import MIMOLink
+from .receiver import combine, effective_channel, equalize, error_covariance
+from .symbols import normalize_power, to_reals, to_symbols
+from .transmitter import encode
+
+__all__ = [
+    "MIMOLink",
+    "antenna_power",
+    "apply_channel",
+    "capacity",
+    "combine",
+    "draw_channel",
+    "draw_noise",
+    "effective_channel",
+    "encode",
+    "equalize",
+    "error_covariance",
+    "normalize_power",
+    "to_reals",
+    "to_symbols",
+]

@@ -1,0 +1,55 @@
+"""The real arithmetic under every function here.
+
+Tensors are complex at the interface only. The codes are linear over the reals alone, and
+compilers generate no kernels for complex numbers.
+"""
+
+import torch
+from torch import Tensor
+
+from ..reference import Code
+from .symbols import to_reals
+
+
+def table(code: Code, like: Tensor) -> Tensor:
+    """Return `code.table` with the device and dtype of a real tensor."""
+    return torch.tensor(code.table, dtype=like.dtype).to(like.device, non_blocking=True)
+
+
+def real_matrix(H: Tensor) -> Tensor:
+    """Return the (..., 2 Nr, 2 Nt) float64 matrix that acts on `to_reals(s)` as H acts on s."""
+    if H.ndim < 2:
+        raise ValueError(f"H must be (..., Nr, Nt), not {tuple(H.shape)}")
+    re, im = to_reals(H).double().unflatten(-1, (-1, 2)).unbind(-1)
+    rows = [torch.stack([re, -im], -1).flatten(-2), torch.stack([im, re], -1).flatten(-2)]
+    return torch.stack(rows, -2).flatten(-3, -2)
+
+
+def symbol_blocks(code: Code, z: Tensor) -> Tensor:
+    """Cut (..., l) symbols into (..., blocks, 2m) real numbers."""
+    if z.ndim < 1 or z.shape[-1] % code.m:
+        raise ValueError(
+            f"z must be (..., l) with l a multiple of {code.m} for {code.name}, "
+            f"not {tuple(z.shape)}"
+        )
+    return to_reals(z).unflatten(-1, (-1, 2 * code.m))
+
+
+def transform(matrix: Tensor, rows: Tensor) -> Tensor:
+    """Multiply each of (..., n, b) rows by a (..., a, b) matrix, in the rows' precision."""
+    matrix = matrix.to(rows.dtype).mT
+    if rows.is_meta:  # which has no autocast to turn off
+        return rows @ matrix
+    with torch.autocast(rows.device.type, enabled=False):
+        return rows @ matrix
+
+
+def identity(like: Tensor) -> Tensor:
+    """Return the identity with as many columns as `like`."""
+    return torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
+
+
+def cholesky(matrix: Tensor) -> Tensor:
+    """Factor a positive definite matrix, without the check that would wait for the device."""
+    factor: Tensor = torch.linalg.cholesky_ex(matrix).L
+    return factor

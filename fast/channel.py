@@ -1,0 +1,80 @@
+"""The Rayleigh block-fading channel, with unit noise variance."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ._real import cholesky, identity, real_matrix, transform
+from .symbols import to_reals, view_symbols
+
+SNR = float | Tensor
+"""The mean SNR at one receive antenna in dB: a number, or one value per batch entry."""
+
+
+def antenna_power(snr_db: SNR, nt: int, *, device: torch.device | None = None) -> Tensor:
+    """Return P = SNR / Nt, the power of one transmit antenna, in float64."""
+    if isinstance(snr_db, Tensor):
+        snr_db = snr_db.to(device, torch.float64, non_blocking=snr_db.is_cpu)
+    else:
+        snr_db = torch.ones((), dtype=torch.float64, device=device) * snr_db
+    return torch.exp(snr_db * (math.log(10) / 10)) / nt
+
+
+def amplitude(snr_db: SNR, H: Tensor, *signals: Tensor) -> Tensor:
+    """Return √P, shaped to scale the matrices of the batch that H and `signals` make up."""
+    P = antenna_power(snr_db, H.shape[-1], device=H.device)
+    batch_axes = max([matrix.ndim for matrix in (H, *signals)]) - 2
+    if P.ndim > batch_axes:  # (B, 1) against (B,) would pair every SNR with every image
+        raise ValueError(
+            f"snr_db must be a number or one value per batch entry, not {tuple(P.shape)} "
+            f"for H of shape {tuple(H.shape)}"
+        )
+    return P.sqrt()[..., None, None]
+
+
+def draw_noise(
+    shape: Sequence[int],
+    generator: torch.Generator | None = None,
+    *,
+    dtype: torch.dtype = torch.complex64,
+    device: torch.device | str | None = None,
+) -> Tensor:
+    """Draw independent CN(0, 1) values: real and imaginary parts have variance 1/2 each."""
+    real = torch.float64 if dtype == torch.complex128 else torch.float32
+    parts = torch.empty((*shape, 2), dtype=real, device=device)
+    return torch.view_as_complex(parts.normal_(0, math.sqrt(1 / 2), generator=generator))
+
+
+def draw_channel(
+    nr: int,
+    nt: int,
+    generator: torch.Generator | None = None,
+    *,
+    batch: Sequence[int] = (),
+    dtype: torch.dtype = torch.complex64,
+    device: torch.device | str | None = None,
+) -> Tensor:
+    """Draw H, (*batch, Nr, Nt), with independent CN(0, 1) entries: one matrix for each image."""
+    return draw_noise((*batch, nr, nt), generator, dtype=dtype, device=device)
+
+
+def apply_channel(S: Tensor, H: Tensor, snr_db: SNR, noise: Tensor) -> Tensor:
+    """Return Y = √P H S + N, (1). The noise has unit variance and Y's shape, (..., Nr, k)."""
+    channel = real_matrix(H)
+    if S.ndim < 2 or S.shape[-2] != H.shape[-1]:
+        raise ValueError(f"S must be (..., {H.shape[-1]}, k) to match H, not {tuple(S.shape)}")
+    signal = transform(amplitude(snr_db, H, S) * channel, to_reals(S.mT))
+    shape = (*signal.shape[:-2], H.shape[-2], S.shape[-1])
+    if noise.shape != shape:  # broadcasting would give several antennas or images the same noise
+        raise ValueError(f"noise must have Y's shape {shape}, not {tuple(noise.shape)}")
+    return view_symbols(signal + to_reals(noise.mT)).mT
+
+
+def capacity(H: Tensor, snr_db: SNR) -> Tensor:
+    """Return log₂ det(I + P H†H) in bits per channel use, (19), of shape (...)."""
+    gain = real_matrix(H) * amplitude(snr_db, H)
+    # The real form squares the determinant, and the Cholesky factor takes its root again.
+    factor = cholesky(identity(gain) + gain.mT @ gain)
+    return factor.diagonal(dim1=-2, dim2=-1).log2().sum(-1).to(H.real.dtype)

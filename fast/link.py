@@ -1,0 +1,106 @@
+"""Code, channel and equaliser as one layer."""
+
+import torch
+from torch import Tensor, nn
+
+from ..reference import Code
+from ._real import cholesky, identity, symbol_blocks, transform
+from .channel import SNR, amplitude, apply_channel, draw_channel, draw_noise
+from .receiver import (
+    check_channel,
+    equalize,
+    error_variance,
+    precise_effective_channel,
+    unresolved_share,
+)
+from .symbols import to_reals, view_symbols
+from .transmitter import encode
+
+
+class MIMOLink(nn.Module):
+    """A Rayleigh MIMO link with an MMSE receiver, to put between an encoder and a decoder.
+
+    It has no parameters and no buffers, and follows its input's device and precision.
+
+    >>> from stjscc import fast, reference
+    >>> link = fast.MIMOLink(reference.get_code("alamouti", nt=2), nr=2)
+    >>> z = fast.normalize_power(fast.to_symbols(torch.randn(8, 768)))
+    >>> z_hat, error_var = link(z, snr_db=13.0)
+    >>> z_hat.shape, error_var.shape
+    (torch.Size([8, 384]), torch.Size([8, 2]))
+    """
+
+    def __init__(self, code: Code, nr: int) -> None:
+        super().__init__()
+        if nr < 1:
+            raise ValueError(f"nr must be at least 1, not {nr}")
+        self.code = code
+        self.nr = nr
+
+    def forward(
+        self,
+        z: Tensor,
+        snr_db: SNR,
+        *,
+        H: Tensor | None = None,
+        noise: Tensor | None = None,
+        generator: torch.Generator | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Send (..., l) symbols; return their estimate and its error variance, as `equalize` does.
+
+        Args:
+            z: Symbols of unit mean power. The link does not normalise them: `normalize_power` does.
+            snr_db: A number, or one value per batch entry.
+            H: The channel, (..., Nr, Nt). By default one is drawn for each batch entry.
+            noise: Unit-variance noise at the antennas, (..., Nr, k). By default the link draws
+                the noise as it is after the equaliser: the same distribution from fewer values.
+            generator: For what is drawn; torch's own by default.
+        """
+        code = self.code
+        x = symbol_blocks(code, z)
+        if H is None:
+            H = draw_channel(
+                self.nr, code.nt, generator, batch=z.shape[:-1], dtype=z.dtype, device=z.device
+            )
+        elif H.shape[-2:] != (self.nr, code.nt):
+            raise ValueError(f"H must be (..., {self.nr}, {code.nt}), not {tuple(H.shape)}")
+        if noise is not None:
+            return equalize(code, apply_channel(encode(code, z), H, snr_db, noise), H, snr_db)
+
+        share, colour = fold(code, H, amplitude(snr_db, H, x))
+        batch = torch.broadcast_shapes(x.shape[:-2], share.shape[:-2])
+        shape = (*batch, x.shape[-2], colour.shape[-1] // 2)
+        white = to_reals(draw_noise(shape, generator, dtype=z.dtype, device=z.device))
+        signal = identity(share) - share
+        if code.is_orthogonal:
+            signal, colour = signal[..., :1, :1].to(x.dtype), colour[..., :1, :1].to(x.dtype)
+            x_hat = torch.addcmul(white * colour, x, signal)
+        else:
+            x_hat = transform(colour, white) + transform(signal, x)
+        z_hat = view_symbols(x_hat.flatten(-2))
+        return z_hat, error_variance(share, z_hat)
+
+    def extra_repr(self) -> str:
+        return f"{self.code.name}, nt={self.code.nt}, nr={self.nr}"
+
+
+def fold(code: Code, H: Tensor, root_power: Tensor) -> tuple[Tensor, Tensor]:
+    """Reduce the link to two matrices per image: x̂ = (I - share) x + colour · white noise.
+
+    `colour` has min(2m, 2 Nr Nu) columns. For an orthogonal design both are multiples of I.
+    """
+    if code.is_orthogonal:
+        check_channel(code, H)
+        norm = torch.linalg.vector_norm(to_reals(H), dim=(-2, -1), keepdim=True, dtype=torch.float64)
+        gain = root_power * norm * (code.slots / code.m) ** 0.5
+        share = torch.eye(2 * code.m, dtype=gain.dtype, device=gain.device) / (1 + gain.square())
+        return share, share * gain
+    gain = root_power * precise_effective_channel(code, H)
+    share = unresolved_share(code, gain)
+    colour = share @ gain.mT
+    if colour.shape[-1] <= colour.shape[-2]:
+        return share, colour
+    # Any square root of the covariance will do. The floor keeps a singular one factorable.
+    covariance = colour @ colour.mT
+    floor = 1e-13 * covariance.detach().amax((-2, -1), keepdim=True) + 1e-40
+    return share, cholesky(covariance + floor * identity(covariance))

@@ -1,0 +1,85 @@
+"""Combining and MMSE equalisation for every code.
+
+A block is y = √P H_eff x + n in real numbers; `stjscc.reference.receiver` explains why. The
+small system of each image is formed and solved in float64, since in float32 a rank-1 H is
+already 3% off at 60 dB. Only the finished filter meets Y, in Y's precision.
+"""
+
+import torch
+from torch import Tensor
+
+from ..reference import Code
+from ._real import cholesky, identity, real_matrix, table, transform
+from .channel import SNR, amplitude
+from .symbols import to_reals, view_symbols
+
+
+def effective_channel(code: Code, H: Tensor) -> Tensor:
+    """Return the real H_eff, (..., 2 Nr Nu, 2m): the general form of (14)."""
+    return precise_effective_channel(code, H).to(H.real.dtype)
+
+
+def combine(code: Code, Y: Tensor, H: Tensor) -> Tensor:
+    """Apply the matched filter H_effᵀ to each block of Y, (15). The result is (..., l)."""
+    return _filter(code, precise_effective_channel(code, H).mT, Y, H)
+
+
+def error_covariance(code: Code, H: Tensor, snr_db: SNR) -> Tensor:
+    """Return the covariance of a block's MMSE error, (I + P H_effᵀ H_eff)⁻¹ / 2.
+
+    It is real and (..., 2m, 2m), in the order of `to_reals`, for uncorrelated unit-power symbols.
+    """
+    gain = precise_effective_channel(code, H) * amplitude(snr_db, H)
+    return (unresolved_share(code, gain) / 2).to(H.real.dtype)
+
+
+def equalize(code: Code, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, Tensor]:
+    """Return the linear MMSE estimate of z, (..., l), and its error variance, (..., m).
+
+    This is (8), (16) or (17), according to the code. There is one variance for each symbol of
+    a block, and all blocks of an image share it. The estimate is biased toward zero.
+    """
+    gain = precise_effective_channel(code, H) * amplitude(snr_db, H, Y)
+    share = unresolved_share(code, gain)
+    z_hat = _filter(code, share @ gain.mT, Y, H)
+    return z_hat, error_variance(share, z_hat)
+
+
+def precise_effective_channel(code: Code, H: Tensor) -> Tensor:
+    """Return H_eff in float64."""
+    check_channel(code, H)
+    channel = real_matrix(H)
+    slots = table(code, channel).unflatten(0, (code.slots, 2 * code.nt))
+    return torch.einsum("...rt,utx->...urx", channel, slots).flatten(-3, -2)
+
+
+def unresolved_share(code: Code, gain: Tensor) -> Tensor:
+    """Return (I + gainᵀ gain)⁻¹, the part of x that stays unknown, for gain = √P H_eff."""
+    eye = identity(gain)
+    if code.is_orthogonal:
+        return eye / (1 + gain[..., :1].square().sum(-2, keepdim=True))
+    root: Tensor = torch.linalg.solve_triangular(cholesky(eye + gain.mT @ gain), eye, upper=False)
+    return root.mT @ root
+
+
+def error_variance(share: Tensor, z_hat: Tensor) -> Tensor:
+    """Return each symbol's error variance, with the batch shape and precision of `z_hat`."""
+    variance = share.diagonal(dim1=-2, dim2=-1).unflatten(-1, (-1, 2)).mean(-1)
+    return variance.to(z_hat.real.dtype).expand(*z_hat.shape[:-1], -1)
+
+
+def check_channel(code: Code, H: Tensor) -> None:
+    """Refuse an H that does not have the code's transmit antennas."""
+    if H.ndim < 2 or H.shape[-1] != code.nt:
+        raise ValueError(f"H must be (..., Nr, {code.nt}) for {code.name}, not {tuple(H.shape)}")
+
+
+def _filter(code: Code, matrix: Tensor, Y: Tensor, H: Tensor) -> Tensor:
+    """Apply a (..., 2m, 2 Nr Nu) matrix to each block of Y, and return the symbols."""
+    nr = H.shape[-2]
+    if Y.ndim < 2 or Y.shape[-2] != nr or Y.shape[-1] % code.slots:
+        raise ValueError(
+            f"Y must be (..., {nr}, k) with k a multiple of {code.slots}, not {tuple(Y.shape)}"
+        )
+    blocks = to_reals(Y.mT).unflatten(-2, (-1, code.slots)).flatten(-2)
+    return view_symbols(transform(matrix, blocks).flatten(-2))
