@@ -51,5 +51,4 @@ def identity(like: Tensor) -> Tensor:
 
 def cholesky(matrix: Tensor) -> Tensor:
     """Factor a positive definite matrix, without the check that would wait for the device."""
-    factor: Tensor = torch.linalg.cholesky_ex(matrix).L
-    return factor
+    return torch.linalg.cholesky_ex(matrix).L

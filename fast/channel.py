@@ -15,11 +15,8 @@ SNR = float | Tensor
 
 def antenna_power(snr_db: SNR, nt: int, *, device: torch.device | None = None) -> Tensor:
     """Return P = SNR / Nt, the power of one transmit antenna, in float64."""
-    if isinstance(snr_db, Tensor):
-        snr_db = snr_db.to(device, torch.float64, non_blocking=snr_db.is_cpu)
-    else:
-        snr_db = torch.ones((), dtype=torch.float64, device=device) * snr_db
-    return torch.exp(snr_db * (math.log(10) / 10)) / nt
+    snr = torch.as_tensor(snr_db, dtype=torch.float64)
+    return torch.exp(snr.to(device, non_blocking=snr.is_cpu) * (math.log(10) / 10)) / nt
 
 
 def amplitude(snr_db: SNR, H: Tensor, *signals: Tensor) -> Tensor:

@@ -91,7 +91,9 @@ def fold(code: Code, H: Tensor, root_power: Tensor) -> tuple[Tensor, Tensor]:
     """
     if code.is_orthogonal:
         check_channel(code, H)
-        norm = torch.linalg.vector_norm(to_reals(H), dim=(-2, -1), keepdim=True, dtype=torch.float64)
+        norm = torch.linalg.vector_norm(
+            to_reals(H), dim=(-2, -1), keepdim=True, dtype=torch.float64
+        )
         gain = root_power * norm * (code.slots / code.m) ** 0.5
         share = torch.eye(2 * code.m, dtype=gain.dtype, device=gain.device) / (1 + gain.square())
         return share, share * gain

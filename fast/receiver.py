@@ -58,7 +58,7 @@ def unresolved_share(code: Code, gain: Tensor) -> Tensor:
     eye = identity(gain)
     if code.is_orthogonal:
         return eye / (1 + gain[..., :1].square().sum(-2, keepdim=True))
-    root: Tensor = torch.linalg.solve_triangular(cholesky(eye + gain.mT @ gain), eye, upper=False)
+    root = torch.linalg.solve_triangular(cholesky(eye + gain.mT @ gain), eye, upper=False)
     return root.mT @ root
 
 

@@ -13,8 +13,8 @@ def to_reals(z: Tensor) -> Tensor:
 
 def to_symbols(x: Tensor) -> Tensor:
     """Pair (..., 2l) real numbers into (..., l) symbols. Half precision becomes complex64."""
-    if x.shape[-1] % 2:
-        raise ValueError(f"x must hold an even number of values, not {x.shape[-1]}")
+    if x.is_complex() or x.shape[-1] % 2:
+        raise ValueError(f"x must be an even number of real values, not {x.shape[-1]} of {x.dtype}")
     # Not a view of a clone: torch.compile drops the clone, then reuses x's memory in backward.
     parts = x.to(torch.promote_types(x.dtype, torch.float32)).unflatten(-1, (-1, 2))
     return torch.complex(*parts.unbind(-1))

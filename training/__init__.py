@@ -1,0 +1,1 @@
+"""Networks, data, training and evaluation on top of `stjscc.fast`."""

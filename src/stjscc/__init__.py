@@ -1,1 +1,49 @@
+"""Deep joint source-channel coding of images over MIMO fading channels.
+
+`stjscc.reference` is the physical layer in NumPy, and `stjscc.fast` the same in torch. The names
+here train and score networks on top of it. They load on first use, so that the reference and
+the command line's help start without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from . import fast as fast
+    from . import reference as reference
+    from .training.baselines.linear import linear_baseline as linear_baseline
+    from .training.baselines.separation import separation_bound as separation_bound
+    from .training.evaluation.evaluate import evaluate as evaluate
+    from .training.evaluation.result import Result as Result
+    from .training.loop.train import train as train
+    from .training.models.compact import CompactModel as CompactModel
+    from .training.models.paper import PaperModel as PaperModel
+    from .training.models.weights import load as load
+    from .training.setting import Setting as Setting
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "CompactModel": "models.compact",
+    "PaperModel": "models.paper",
+    "Result": "evaluation.result",
+    "Setting": "setting",
+    "evaluate": "evaluation.evaluate",
+    "linear_baseline": "baselines.linear",
+    "separation_bound": "baselines.separation",
+    "load": "models.weights",
+    "train": "loop.train",
+}
+
+if not TYPE_CHECKING:
+    __all__ = ["fast", "reference", *_HOMES]
+
+    def __getattr__(name: str) -> object:
+        if name in ("fast", "reference"):
+            return import_module(f".{name}", __name__)
+        if name in _HOMES:
+            return getattr(import_module(f".training.{_HOMES[name]}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""What a learned code is compared with."""

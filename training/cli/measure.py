@@ -1,0 +1,138 @@
+"""`stjscc evaluate`, `stjscc baseline` and `stjscc plot`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from cyclopts import Parameter
+
+from ..evaluation.result import Result
+from ..setting import DEFAULT_SNRS
+from . import terminal
+from .options import ScoreOptions, SettingOptions, Snrs
+
+
+def evaluate(
+    *,
+    weights: Path | None = None,
+    setting: SettingOptions = SettingOptions(),
+    snr: Snrs = None,
+    assumed_snr: float | None = None,
+    draws: int = 1,
+    device: str | None = None,
+    scored: ScoreOptions = ScoreOptions(),
+) -> None:
+    """Measure a trained model's image quality against SNR.
+
+    Whatever the setting leaves out is taken from the weights.
+
+    Args:
+        weights: A run folder or a weights file.
+        snr: The channel's SNRs in dB. [default: five across the range trained for]
+        assumed_snr: Tell the networks this SNR, whatever the channel's is.
+        draws: Channel draws for each image.
+        device: cpu, cuda or cuda:N. [default: cuda if there is one]
+    """
+    from ..evaluation.evaluate import evaluate as run_evaluation
+    from ..hardware import pick_device
+    from ..models.weights import load
+
+    model = load(weights).to(pick_device(device))
+    link = setting.resolve(*model.trained_for)
+    model.check_setting(link)
+    trained = model.trained_for.get(link)
+    with terminal.Bar() as bar:
+        result = run_evaluation(
+            model,
+            link,
+            scored.data,
+            snr or (np.linspace(*trained, 5) if trained else DEFAULT_SNRS),
+            draws=draws,
+            assumed_snr_db=assumed_snr,
+            progress=bar.counting("Evaluating"),
+            **_selection(scored),
+        )
+    _report(replace(result, details={"weights": str(weights)} | result.details), scored)
+
+
+def baseline(
+    *,
+    method: Literal["separation", "linear"] = "separation",
+    setting: SettingOptions = SettingOptions(),
+    snr: Snrs = None,
+    draws: int | None = None,
+    train_data: str | None = None,
+    scored: ScoreOptions = ScoreOptions(),
+) -> None:
+    """Measure what a code without learning achieves on the same channels.
+
+    Args:
+        method: HEVC intra coding at the channel's capacity, or a linear transform code.
+        snr: The channel's SNRs in dB. [default: 9 11 13 15 17]
+        draws: Channel draws for each image. [default: 100 for separation, 1 for linear]
+        train_data: What the outage colour or the transform is fitted on. [default: the data's
+            training split, or the bundled photos if the data has no test split]
+    """
+    if method == "separation" and setting.scheme is None:
+        setting = replace(setting, scheme="multiplexing")  # which any number of antennas can do
+    link = setting.resolve()
+
+    from ..baselines.linear import linear_baseline
+    from ..baselines.separation import separation_bound
+
+    measure = separation_bound if method == "separation" else linear_baseline
+    options = _selection(scored)
+    if draws is not None:
+        options["draws"] = draws
+    with terminal.Bar() as bar:
+        result = measure(
+            link,
+            scored.data,
+            snr or DEFAULT_SNRS,
+            train_data=train_data,
+            progress=bar.counting("Measuring"),
+            **options,
+        )
+    _report(result, scored)
+
+
+def plot(
+    results: list[Path],
+    /,
+    *,
+    out: Path = Path("curves.png"),
+    label: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+) -> None:
+    """Draw result files on one pair of axes.
+
+    Args:
+        results: JSON files from evaluate, baseline or reproduce, or your own in the same form.
+        out: The picture: .png, .pdf or .svg.
+        label: One label for each file. [default: its method and setting]
+    """
+    if label and len(label) != len(results):
+        raise ValueError(f"give one label for each of the {len(results)} files, not {len(label)}.")
+    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"the picture must be a .png, .pdf or .svg file, not {out}.")
+    loaded = [Result.load(path) for path in results]
+
+    from ..figures import curves
+
+    labels = label or [result.label for result in loaded]
+    if not label and len(set(labels)) < len(labels):
+        labels = [f"{text} ({path})" for text, path in zip(labels, results, strict=True)]
+    curves.save(curves.overlay(loaded, labels), out)
+    terminal.out.print(str(out))
+
+
+def _selection(scored: ScoreOptions) -> dict[str, Any]:
+    return {"split": scored.split, "limit": scored.limit, "seed": scored.seed}
+
+
+def _report(result: Result, scored: ScoreOptions) -> None:
+    terminal.print_result(result)
+    if scored.json:
+        result.save(scored.json)
+    if scored.csv:
+        result.save_csv(scored.csv)

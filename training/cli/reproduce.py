@@ -1,0 +1,100 @@
+"""`stjscc reproduce`."""
+
+from itertools import groupby
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from . import terminal
+
+if TYPE_CHECKING:
+    from ..reproduce.report import Margin
+
+
+def reproduce(
+    *,
+    data: str,
+    out: Path,
+    weights: Path | None = None,
+    train: bool = False,
+    model: Literal["compact", "paper"] | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    width: int | None = None,
+    job: int | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    baselines: Annotated[bool, Parameter(negative="--no-baselines")] = True,
+    device: str | None = None,
+) -> None:
+    """Draw the paper's Figs. 3 and 4 from measured curves, and compare all 60 points.
+
+    Args:
+        data: cifar10, or its path. Other data works, but the published points are CIFAR-10's.
+        out: The folder for figures, tables and results, and for the runs under runs/.
+        weights: A run, or a folder of runs, to evaluate. [default: the runs under --out]
+        train: First train the 12 settings. The same command again picks up where it stopped.
+        model: The model to train. [default: compact]
+        minutes: The training budget for all 12 together. [default: 120, and none for paper]
+        steps: The training budget of each setting, in updates.
+        width: Of the model to train.
+        job: Train only this setting, 0 to 11, and draw nothing: for a cluster's job array.
+        limit: Score only the first so many test images.
+        seed: Of training and of the channels.
+        baselines: Also measure the separation bound and the linear code.
+        device: cpu, cuda or cuda:N. [default: cuda if there is one]
+    """
+    if not train and any(option is not None for option in (model, minutes, steps, width, job)):
+        raise ValueError("--model, --minutes, --steps, --width and --job need --train.")
+    if train and weights:
+        raise ValueError("give --train or --weights, not both.")
+
+    from ..data.splits import select
+    from ..reproduce.measure import find_models, measure, train_settings
+    from ..reproduce.report import write_report
+
+    images, runs = select(data, "test", limit), out / "runs"
+    with terminal.Bar() as bar:
+        if train:
+            train_settings(
+                runs, data, job=job, minutes=minutes, steps=steps, progress=bar.training,
+                model=model, width=width, seed=seed, device=device,
+            )  # fmt: skip
+        if job is not None:
+            return
+        models = find_models(weights or runs) if weights or runs.exists() else {}
+        if not models:
+            terminal.notes.print(
+                "No learned curves will be drawn: those need --weights or --train."
+            )
+        measured = measure(
+            models, images, seed=seed, baselines=baselines, device=device, progress=bar.counting
+        )
+    margins, findings = write_report(measured, out)
+
+    if measured.learned:
+        scope = next(iter(measured.learned.values())).scope
+        terminal.out.print(f"Margin over the paper in dB, on {scope}:")
+        _print_margins(margins)
+        for finding in findings:
+            verdict = {True: "holds", False: "does not hold", None: "not measured"}[finding.holds]
+            terminal.out.print(f"{finding.claim}: {verdict}\n    {finding.evidence}")
+    terminal.out.print(f"\nIn {out}: figure-3 and figure-4 (.png, .pdf), margins.csv, results/")
+
+
+def _print_margins(margins: list["Margin"]) -> None:
+    rows = []
+    for (scheme, nt, nr, ratio), group in groupby(
+        margins, lambda m: (m.scheme, m.nt, m.nr, m.ratio)
+    ):
+        cells = [
+            f"{m.snr_db:g}: " + ("-" if m.margin_db is None else f"{m.margin_db:+.2f}")
+            for m in group
+        ]
+        rows.append([scheme, f"{nt}×{nr}", f"{ratio:.3f}", *cells])
+    terminal.print_table(["scheme", "link", "ratio", *["SNR: dB"] * 5], rows)
+    known = [margin.margin_db for margin in margins if margin.margin_db is not None]
+    above = sum(margin > 0 for margin in known)
+    terminal.out.print(f"Above at {above} of {len(known)} points; mean {fmean(known):+.2f} dB.\n")

@@ -1,0 +1,128 @@
+"""What the terminal shows: results on stdout, and progress and notes on stderr."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+
+from ..evaluation.result import Result
+
+if TYPE_CHECKING:
+    from ..loop.trainer import Status
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+notes = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+_COLUMNS = {
+    "snr_db": ("SNR (dB)", "g"),
+    "psnr_db": ("mean PSNR", ".2f"),
+    "psnr_stderr": ("± s.e.", ".2f"),
+    "psnr_of_mean_mse_db": ("of mean MSE", ".2f"),
+    "psnr_p5_db": ("5th pct.", ".2f"),
+    "ssim": ("SSIM", ".4f"),
+    "ms_ssim": ("MS-SSIM", ".4f"),
+    "outage_rate": ("outage", ".2%"),
+}
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notes.print(record.getMessage())
+
+
+@contextmanager
+def logging_to_terminal() -> Iterator[None]:
+    """Show the library's notes, above any progress bar."""
+    logger, handler = logging.getLogger("stjscc"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+class Bar:
+    """A progress bar for one task after another. In a log file, it is a line every 30 seconds."""
+
+    def __init__(self) -> None:
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=None),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[detail]}", markup=False),
+            console=notes,
+            transient=True,
+            refresh_per_second=2,
+            disable=not notes.is_terminal,
+        )
+        self._task = self._bar.add_task("Starting", total=None, detail="")
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> "Bar":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if notes.is_terminal:
+            self._bar.stop()
+
+    def counting(self, name: str) -> Callable[[int, int], None]:
+        """Return a callback for work that goes through images."""
+        began = time.monotonic()
+
+        def update(done: int, total: int) -> None:
+            left = (time.monotonic() - began) * (total / done - 1)
+            self._show(name, done / total, f"{done}/{total} images", left)
+
+        return update
+
+    def training(self, name: str) -> Callable[["Status"], None]:
+        """Return a callback for `stjscc.train`."""
+
+        def update(status: "Status") -> None:
+            best = "" if status.best_psnr_db is None else f" (val. {status.best_psnr_db:.2f})"
+            detail = f"{status.train_psnr_db:.2f} dB{best}, {status.images_per_second:.0f} images/s"
+            self._show(name, status.done, detail, status.seconds_left)
+
+        return update
+
+    def _show(self, name: str, done: float, detail: str, seconds_left: float) -> None:
+        detail = f"{detail}, {timedelta(seconds=round(seconds_left))} left"
+        self._bar.update(self._task, description=name, total=1, completed=done, detail=detail)
+        if not notes.is_terminal and time.monotonic() - self._last_line > 30:
+            notes.print(f"{name} {done:.0%} {detail}")
+            self._last_line = time.monotonic()
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Print right-aligned columns, whole even if the terminal is narrow."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title in header:
+        table.add_column(title, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, width=200).print(table)
+
+
+def print_result(result: Result) -> None:
+    """Print a curve, under a line that says what was measured."""
+    draws = "one channel draw" if result.draws == 1 else f"{result.draws} channel draws"
+    out.print(f"{result.method}, {result.setting}: {result.scope}, {draws} each")
+    points = [point.to_json() for point in result.points]
+    shown = {name: column for name, column in _COLUMNS.items() if points[0][name] is not None}
+    rows = [[format(point[name], form) for name, (_, form) in shown.items()] for point in points]
+    print_table([title for title, _ in shown.values()], rows)
+    if outside := [f"{point.snr_db:g}" for point in result.points if point.extrapolated]:
+        out.print(f"Extrapolated, as the model was not trained for it: {', '.join(outside)} dB")
+    if result.setting and result.true_ratio != float(result.setting.ratio):
+        out.print(f"True ratio, with padding and rounding: {result.true_ratio:.4f}")
+    for name, value in result.details.items():
+        out.print(f"{name.replace('_', ' ').capitalize()}: {value}")

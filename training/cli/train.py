@@ -1,0 +1,81 @@
+"""`stjscc train`."""
+
+from pathlib import Path
+from typing import Literal
+
+from ..setting import Setting
+from . import terminal
+from .options import SettingOptions, Snrs, Switch
+
+
+def train(
+    *,
+    setting: SettingOptions = SettingOptions(),
+    data: str | None = None,
+    model: Literal["compact", "paper"] | None = None,
+    snr: Snrs = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    out: Path | None = None,
+    resume: bool = False,
+    seed: int | None = None,
+    width: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    device: str | None = None,
+    bf16: Switch = None,
+    compile: Switch = None,
+) -> None:
+    """Train a model through the channel, and write a run folder.
+
+    Args:
+        data: bundled, cifar10, or the path of CIFAR-10, a folder of images or a .npy file.
+            [default: bundled]
+        model: The small, fast network or the paper's. [default: compact]
+        snr: The SNR range in dB, LO HI. [default: 9 17]
+        minutes: The budget in time. [default: 10, and none for the paper's model]
+        steps: The budget in updates, which makes a run repeatable.
+        out: The run folder, new or empty. [default: a new one under runs/]
+        resume: Continue the run in --out. Options that are left out come from the run.
+        seed: Of the first weights, the order of the images and the channels. [default: 0]
+        width: Features in each hidden layer. [default: 96 for compact, 256 for paper]
+        batch_size: Images in a step. [default: 64 for compact, 32 for paper]
+        learning_rate: Adam's peak rate. [default: 0.003 for compact, 0.0001 for paper]
+        device: cpu, cuda or cuda:N. [default: cuda if there is one]
+        bf16: Run the networks in bfloat16. [default: where the hardware has it]
+        compile: Compile the networks. [default: where it pays]
+    """
+    link: Setting | None = None if resume else setting.resolve()
+
+    from ..loop.folder import RunFolder
+    from ..loop.train import train as run_training
+
+    if resume and out and setting.given:
+        earlier = RunFolder(out).earlier_config(resume=True)
+        link = setting.resolve(*(earlier.settings if earlier else ()))
+    with terminal.Bar() as bar:
+        run = run_training(
+            model,
+            link,
+            data,
+            snr,
+            minutes=minutes,
+            steps=steps,
+            out=out,
+            resume=resume,
+            seed=seed,
+            width=width,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            device=device,
+            bf16=bf16,
+            compile=compile,
+            progress=bar.training("Training"),
+        )
+    last, folder = run.metrics[-1], RunFolder(run.folder)
+    terminal.out.print(f"Trained for {last['step']} steps in {last['seconds']:.0f} s.\n")
+    for result in run.validation:
+        terminal.print_result(result)
+    terminal.out.print(f"\nWeights:  {folder.weights}")
+    pictures = (folder.reconstructions, folder.psnr_curve, folder.learning_curve)
+    terminal.out.print("Pictures: " + "\n          ".join(map(str, pictures)))

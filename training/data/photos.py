@@ -1,0 +1,119 @@
+"""Photos: read from files as they look on screen, and cut into training crops."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import overload
+
+import numpy as np
+import torch
+from PIL import Image, ImageCms, ImageOps
+from torch import Tensor
+
+from ..setting import CROP
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
+
+# The photos that come inside scikit-image. Each belongs to one split, so crops never overlap.
+_BUNDLED = {
+    "train": (
+        *("astronaut", "stereo_motorcycle", "rocket", "immunohistochemistry"),
+        *("hubble_deep_field", "camera", "coins", "brick", "grass"),
+    ),
+    "validation": ("chelsea",),
+    "test": ("coffee",),
+}
+
+
+def read_photo(path: Path) -> Tensor:
+    """Return a file's picture as 8-bit sRGB, (3, H, W): upright, and on white if transparent."""
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+        if image.mode.startswith("I;16"):
+            return _to_tensor(Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8)))
+        if image.mode in ("I", "F"):
+            raise ValueError("its 32-bit values have no agreed white. Save it with 8 or 16 bits")
+        alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+        image = _to_srgb(image)
+        if alpha is not None:
+            image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+        return _to_tensor(image)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"cannot read the image {path}: {error}") from None
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    if not image.info.get("icc_profile"):
+        return image.convert("RGB")
+    profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+    mode = {"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space.strip(), "RGB")
+    transform = ImageCms.ImageCmsTransform(
+        profile, ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")), mode, "RGB"
+    )
+    return transform.apply(image.convert(mode))
+
+
+def _to_tensor(image: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1)
+
+
+@dataclass(frozen=True)
+class PhotoFiles(Sequence[Tensor]):
+    """Photos that are read one at a time, when asked for."""
+
+    paths: Sequence[Path]
+
+    @classmethod
+    def under(cls, folder: Path) -> "PhotoFiles":
+        """Find the images at any depth, in the order of their names. Hidden ones are skipped."""
+        paths = [
+            path
+            for path in sorted(folder.rglob("*"))
+            if path.suffix.lower() in SUFFIXES
+            and path.is_file()
+            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        ]
+        if not paths:
+            raise ValueError(f"{folder} holds neither CIFAR-10 nor images ({' '.join(SUFFIXES)}).")
+        return cls(paths)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @overload
+    def __getitem__(self, index: int) -> Tensor: ...
+    @overload
+    def __getitem__(self, index: slice) -> "PhotoFiles": ...
+    def __getitem__(self, index: int | slice) -> "Tensor | PhotoFiles":
+        if isinstance(index, slice):
+            return PhotoFiles(self.paths[index])
+        return read_photo(self.paths[index])
+
+
+def bundled_photos(split: str) -> list[Tensor]:
+    """Return a split of scikit-image's photos, each at full, half and quarter size."""
+    import skimage.data  # slow to import, and only this source needs it
+
+    arrays = (getattr(skimage.data, name)() for name in _BUNDLED[split])
+    photos = [Image.fromarray(a[0] if isinstance(a, tuple) else a) for a in arrays]
+    return [_to_tensor(photo.reduce(factor)) for photo in photos for factor in (1, 2, 4)]
+
+
+def cut_crops(photos: Sequence[Tensor] | Tensor, most: int) -> Tensor:
+    """Return about `most` or fewer 32×32 crops, shuffled, and the same ones on every call."""
+    rng = np.random.default_rng(0)
+    crops = []
+    for photo in photos:
+        # A small photo has its last row and column repeated.
+        rows, columns = (torch.arange(max(n, CROP)).clamp(max=n - 1) for n in photo.shape[1:])
+        if min(photo.shape[1:]) < CROP:
+            photo = photo[:, rows][:, :, columns]
+        windows = photo.unfold(1, CROP, 1).unfold(2, CROP, 1).movedim(0, 2)
+        places = windows.shape[0] * windows.shape[1]
+        count = max(1, min(most // len(photos), places // 32))
+        top, left = np.divmod(rng.choice(places, count, replace=False), windows.shape[1])
+        crops.append(windows[top, left])
+    joined = torch.cat(crops)
+    return joined[rng.permutation(len(joined))]

@@ -1,0 +1,148 @@
+"""One way to name data, and one rule for splitting it."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pooch
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..models.interface import check_images
+from ..setting import CROP
+from ..storage import StrPath
+from . import cifar
+from .photos import SUFFIXES, PhotoFiles, bundled_photos, cut_crops
+
+Data = StrPath | Tensor
+"""`"bundled"`, `"cifar10"`, a path, or a (N, 3, H, W) tensor: 8-bit, or float in [0, 1]."""
+
+_MOST_CROPS = {"train": 100_000, "validation": 5_000, "test": 5_000}
+_TENSOR = "a tensor of shape"
+_BATCH_PIXELS = 128 * CROP * CROP
+
+
+@dataclass(frozen=True)
+class Images:
+    """One split of a data set.
+
+    Attributes:
+        data: The data set's name or path.
+        split: `train`, `validation`, `test`, or `all` for data that has no test split.
+        items: 8-bit (3, H, W) images. Training and validation images are one 32×32 tensor.
+    """
+
+    data: str
+    split: str
+    items: Tensor | Sequence[Tensor]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def pixels(self) -> Tensor:
+        """The images of a training or validation split, (N, 3, 32, 32)."""
+        assert isinstance(self.items, Tensor)
+        return self.items
+
+    def first(self, count: int | None) -> "Images":
+        """Keep the first `count` images, or all."""
+        if count is not None and count < 1:
+            raise ValueError(f"limit must be at least 1, not {count}.")
+        return Images(self.data, self.split, self.items[:count])
+
+    def batches(self, size: int | None = None) -> Iterator[tuple[range, Tensor]]:
+        """Yield runs of equally large images with their indices; by default, as fit the cache."""
+        start = 0
+        for shape, group in itertools.groupby(self.items, key=lambda image: image.shape):
+            count = size or max(1, _BATCH_PIXELS // (shape[1] * shape[2]))
+            while batch := list(itertools.islice(group, count)):
+                yield range(start, start + len(batch)), torch.stack(batch)
+                start += len(batch)
+
+
+def cache_folder() -> Path:
+    """Return where downloads and codec tables are kept: `$STJSCC_CACHE`, or the user's cache."""
+    return Path(os.environ.get("STJSCC_CACHE") or pooch.os_cache("stjscc")).expanduser()
+
+
+def data_name(data: Data) -> str:
+    """Return how files record a data set: by its name, or by its absolute path."""
+    if isinstance(data, Tensor):
+        return f"{_TENSOR} {tuple(data.shape)}"
+    path, name = Path(data).expanduser(), str(data).lower().replace("-", "")
+    return name if name in ("bundled", "cifar10") and not path.exists() else str(path.resolve())
+
+
+def load_split(data: Data, split: str) -> Images:
+    """Load the `train`, `validation` or `test` split.
+
+    Validation images are the last tenth of the training images: 5,000 for CIFAR-10. Users' own
+    images have no test split, and `test` gives all of them, whole, under the name `all`.
+    """
+    if split not in _MOST_CROPS:
+        raise ValueError(f"split must be train, validation or test, not {split!r}.")
+    name = data_name(data)
+    if name == "bundled":
+        return Images(name, split, cut_crops(bundled_photos(split), _MOST_CROPS[split]))
+    items, has_test_split = _open(data, name, test=split == "test")
+    if split == "test":
+        return Images(name, split if has_test_split else "all", items)
+    if len(items) < 2:
+        raise ValueError(f"training needs two images, one of them for validation; {name} has one.")
+    held_out = max(1, len(items) // 10)
+    items = items[:-held_out] if split == "train" else items[-held_out:]
+    if not (isinstance(items, Tensor) and items.shape[2:] == (CROP, CROP)):
+        items = cut_crops(items, _MOST_CROPS[split])
+    return Images(name, split, items)
+
+
+def select(data: Data | Images, split: str, limit: int | None = None) -> Images:
+    """Return the first images of a split, loading it if it is not loaded yet."""
+    return (data if isinstance(data, Images) else load_split(data, split)).first(limit)
+
+
+def load_prior(scored: Images, train_data: Data | Images | None) -> Images:
+    """Return the training images for a baseline: by default, never any of those to be scored."""
+    if train_data is None:
+        is_apart = scored.split != "all" and not scored.data.startswith(_TENSOR)
+        train_data = scored.data if is_apart else "bundled"
+    return select(train_data, "train")
+
+
+def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | PhotoFiles, bool]:
+    if isinstance(data, Tensor):
+        images = data.detach().cpu()
+        images = images / 255 if images.dtype == torch.uint8 else images
+        check_images(images)
+        return (images * 255).round().to(torch.uint8), False
+    path = cifar.download(cache_folder()) if name == "cifar10" else Path(name)
+    if not path.exists():
+        raise FileNotFoundError(f"no data at {data}. Give a path, or a name: bundled or cifar10.")
+    if found := cifar.find(path):
+        return torch.from_numpy(cifar.read(found, test=test)), True
+    if path.is_dir():
+        return PhotoFiles.under(path), False
+    if path.suffix.lower() in SUFFIXES:
+        return PhotoFiles([path]), False
+    if path.suffix.lower() == ".npy":
+        return torch.from_numpy(_read_array(path)), False
+    raise ValueError(f"{data} is not CIFAR-10, a folder of images, an image or a .npy file.")
+
+
+def _read_array(path: Path) -> NDArray[np.uint8]:
+    try:
+        array: NDArray[np.uint8] = np.lib.format.open_memmap(path, mode="c")
+    except ValueError as error:
+        raise ValueError(f"{path} is not a .npy file of numbers: {error}") from None
+    first, last = array.shape[1:2] == (3,), array.shape[3:] == (3,)
+    if array.dtype != np.uint8 or array.ndim != 4 or not array.size or first == last:
+        raise ValueError(
+            f"{path} must hold uint8 images, either (N, H, W, 3) or (N, 3, H, W), "
+            f"not {array.dtype} {array.shape}."
+        )
+    return array if first else array.transpose(0, 3, 1, 2)

@@ -1,0 +1,1 @@
+"""Scoring: seeded channel draws, image metrics and result files."""

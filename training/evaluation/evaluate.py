@@ -1,0 +1,145 @@
+"""Score a model through `transmit`, the explicit channel and `receive`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from ... import fast
+from ..data.splits import Data, Images, select
+from ..models.interface import as_model, check_signal, device_of
+from ..setting import DEFAULT_SNRS, Coverage, Setting, Snrs, check_snr, snr_list
+from . import draws as seeded
+from .metrics import Scores, join, score, summarize, to_pixels
+from .result import Progress, Result
+
+
+def evaluate(
+    model: nn.Module,
+    setting: Setting,
+    data: Data | Images = "bundled",
+    snr_db: Snrs = DEFAULT_SNRS,
+    *,
+    split: str = "test",
+    limit: int | None = None,
+    draws: int = 1,
+    seed: int = 0,
+    assumed_snr_db: float | None = None,
+    batch_size: int | None = None,
+    structural: bool = True,
+    progress: Progress | None = None,
+) -> Result:
+    """Measure image quality against SNR, on the device that the model is on.
+
+    Args:
+        model: Any module with `transmit` and `receive`. It is held to the setting's bandwidth
+            and power.
+        setting: The scheme, antennas and ratio.
+        data: `"bundled"`, `"cifar10"`, a path or a tensor of images.
+        snr_db: The channel's mean SNRs.
+        split: `test`, `validation` or `train`.
+        limit: Score only the split's first images.
+        draws: Channel draws for each image. The paper uses one; a few photos need more.
+        seed: Of the channels and the noise.
+        assumed_snr_db: Tell the model this SNR, whatever the channel's is. The difference goes
+            into H, as path loss would, so the receiver still knows the channel that it has.
+        batch_size: Images at a time. It changes speed and memory, not the result.
+        structural: Whether to compute SSIM and MS-SSIM.
+        progress: Called after each batch with the images done and their total.
+    """
+    as_model(model)
+    snrs = snr_list(snr_db)
+    assumed = None if assumed_snr_db is None else check_snr(assumed_snr_db)
+    seeded.check_draws(seed, draws)
+    images = select(data, split, limit)
+    batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
+    channel_uses = values = 0
+    for indices, pixels in images.batches(batch_size):
+        pixels = pixels.to(device_of(model))
+        for snr, scored in batches.items():
+            trials = []
+            for received, k in send(model, setting, pixels, snr, indices, draws, seed, assumed):
+                scores = score(pixels, received, structural=structural)
+                trials.append({name: column[:, None].cpu() for name, column in scores.items()})
+                channel_uses, values = channel_uses + k * len(pixels), values + pixels.numel()
+            scored.append(join(trials, dim=1))
+        if progress:
+            progress(indices.stop, len(images))
+
+    trained_for = getattr(model, "trained_for", {})
+    return Result(
+        points=[
+            summarize(snr, join(scored), _is_extrapolated(trained_for, setting, snr))
+            for snr, scored in batches.items()
+        ],
+        method=str(getattr(model, "name", type(model).__name__)),
+        setting=setting,
+        data=images.data,
+        split=images.split,
+        images=len(images),
+        draws=draws,
+        seed=seed,
+        true_ratio=channel_uses / values,
+        details={} if assumed is None else {"assumed_snr_db": assumed},
+    )
+
+
+def send(
+    module: nn.Module,
+    setting: Setting,
+    pixels: Tensor,
+    snr_db: float,
+    indices: range,
+    draws: int = 1,
+    seed: int = 0,
+    assumed_snr_db: float | None = None,
+) -> Iterator[tuple[Tensor, int]]:
+    """Yield, for each channel draw, 8-bit images as received and the channel uses that each took.
+
+    `indices` are the images' places in their split, which select their channels and noise.
+    """
+    model, size = as_model(module), (pixels.shape[2], pixels.shape[3])
+    told = snr_db if assumed_snr_db is None else assumed_snr_db
+    # Models get one SNR per image, as in training.
+    snrs = torch.full((len(pixels),), told, device=pixels.device)
+    with _inference(module):
+        S = model.transmit(pixels / 255, setting, snrs)
+    check_signal(S, setting, size)
+    channels = seeded.channels(setting, seed, indices, draws) * 10 ** ((snr_db - told) / 20)
+    for draw, H in enumerate(channels.to(S).unbind(1)):
+        noise = seeded.noise((setting.nr, S.shape[2]), seed, indices, draw).to(S)
+        with _inference(module):
+            Y = fast.apply_channel(S, H, told, noise)
+            received = model.receive(Y, H, setting, snrs, size=size)
+        if received.shape != pixels.shape:
+            raise ValueError(
+                f"receive must return {tuple(pixels.shape)}, not {tuple(received.shape)}."
+            )
+        if not received.isfinite().all():
+            raise FloatingPointError(f"the model's output at {snr_db:g} dB is not finite.")
+        yield to_pixels(received), S.shape[2]
+
+
+@contextmanager
+def _inference(model: nn.Module) -> Iterator[None]:
+    """Turn off gradients and training mode, then leave each layer as it was."""
+    modes = [(layer, layer.training) for layer in model.modules()]
+    try:
+        model.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
+
+
+def _is_extrapolated(trained_for: Coverage, setting: Setting, snr_db: float) -> bool | None:
+    if not trained_for:
+        return None
+    return not any(
+        (known.problem, known.code.rate, known.nt, known.nr)
+        == (setting.problem, setting.code.rate, setting.nt, setting.nr)
+        and low <= snr_db <= high
+        for known, (low, high) in trained_for.items()
+    )

@@ -1,0 +1,101 @@
+"""Image quality, for networks and codecs alike. Scores are taken on 8-bit pixels."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .result import Point
+
+MSE_FLOOR = 1e-10
+"""An exact copy scores 100 dB, not infinity. Pixels run from 0 to 1."""
+
+_WINDOW = 11
+_SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik (2003)
+
+Scores = dict[str, Tensor]
+"""`mse` and, where the images are large enough, `ssim` and `ms_ssim`: one value per image."""
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    """Clamp and round images in [0, 1] to 8 bits."""
+    return (images.float().clamp(0, 1) * 255).round().to(torch.uint8)
+
+
+def psnr(mse: Tensor) -> Tensor:
+    """Return the PSNR in dB of a mean squared error on pixels in [0, 1]."""
+    return -10 * mse.clamp(min=MSE_FLOOR).log10()
+
+
+def score(sent: Tensor, received: Tensor, *, structural: bool = True) -> Scores:
+    """Score 8-bit (B, 3, H, W) images. SSIM needs 11 pixels a side, and MS-SSIM 176.
+
+    Both follow their authors, with a Gaussian window of σ = 1.5, and are averaged over R, G and B.
+    """
+    a, b = sent.float(), received.float()
+    scores = {"mse": (a - b).square_().mean((1, 2, 3), dtype=torch.float64) / 255**2}
+    side = min(sent.shape[2:])
+    if structural and side >= _WINDOW:
+        ssim, contrast = _compare(a, b)
+        scores["ssim"] = ssim.mean(1).double()
+        if side >= _WINDOW * 2**4:
+            product = torch.ones_like(ssim)
+            for weight in _SCALE_WEIGHTS[:-1]:
+                product *= contrast.clamp(min=0) ** weight
+                a, b = functional.avg_pool2d(a, 2), functional.avg_pool2d(b, 2)
+                ssim, contrast = _compare(a, b)
+            scores["ms_ssim"] = (product * ssim.clamp(min=0) ** _SCALE_WEIGHTS[-1]).mean(1).double()
+    return scores
+
+
+def join(batches: list[Scores], dim: int = 0) -> Scores:
+    """Concatenate scores, keeping the metrics that every batch has."""
+    shared = [name for name in batches[0] if all(name in batch for batch in batches)]
+    return {name: torch.cat([batch[name] for batch in batches], dim) for name in shared}
+
+
+def summarize(snr_db: float, scores: Scores, extrapolated: bool | None = None) -> Point:
+    """Average (images, draws) scores into a point of a curve."""
+    psnrs = psnr(scores["mse"])
+    means = {name: float(values.mean()) for name, values in scores.items()}
+    return Point(
+        snr_db=snr_db,
+        psnr_db=float(psnrs.mean()),
+        # The draws of one image are not independent samples of the data; the images are.
+        psnr_stderr=float(psnrs.mean(1).std()) / len(psnrs) ** 0.5 if len(psnrs) > 1 else None,
+        psnr_of_mean_mse_db=float(psnr(scores["mse"].mean())),
+        psnr_p5_db=float(np.percentile(psnrs.numpy(), 5)),
+        ssim=means.get("ssim"),
+        ms_ssim=means.get("ms_ssim"),
+        outage_rate=means.get("outage"),
+        extrapolated=extrapolated,
+        per_image={name: values.numpy() for name, values in (scores | {"psnr_db": psnrs}).items()},
+    )
+
+
+def _compare(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Return SSIM, and its contrast and structure term alone, for each image and colour."""
+    # Sum and difference need four blurs where a, b, a², b² and ab need five. Centring the sum
+    # keeps float32 from cancelling in the variance.
+    total, gap = a + b - 255, a - b
+    mean_total, mean_gap, total_sq, gap_sq = _blur(
+        torch.cat([total, gap, total**2, gap**2], 1)
+    ).chunk(4, 1)
+
+    def agreement(of_total: Tensor, of_gap: Tensor, k: float) -> Tensor:
+        floor = 2 * (k * 255) ** 2
+        return (of_total - of_gap + floor) / (of_total + of_gap + floor)
+
+    luminance = agreement((mean_total + 255) ** 2, mean_gap**2, 0.01)
+    contrast = agreement(total_sq - mean_total**2, gap_sq - mean_gap**2, 0.03)
+    return (luminance * contrast).mean((2, 3)), contrast.mean((2, 3))
+
+
+def _blur(x: Tensor) -> Tensor:
+    offsets = torch.arange(_WINDOW, device=x.device) - _WINDOW // 2
+    planes = x.shape[1]
+    window = (-0.5 * (offsets / 1.5) ** 2).softmax(0).repeat(planes, 1, 1, 1)
+    x = x.contiguous(memory_format=torch.channels_last)
+    with torch.autocast(x.device.type, enabled=False):
+        x = functional.conv2d(x, window, groups=planes)
+        return functional.conv2d(x, window.mT, groups=planes)

@@ -1,0 +1,61 @@
+"""The fastest way that this machine has to run a network."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+
+def pick_device(name: str | torch.device | None) -> torch.device:
+    """Return the named device or, by default, CUDA if there is one."""
+    name = str(name or ("cuda" if torch.cuda.is_available() else "cpu")).lower()
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    choices = ["cpu", *(["cuda", *gpus] if gpus else [])]
+    if name not in choices:
+        raise ValueError(f"this machine has no device {name!r}. It has: {', '.join(choices)}.")
+    return torch.device(name)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """Return bfloat16 where the hardware multiplies in it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def compiled(model: nn.Module) -> Iterator[None]:
+    """Compile the layers that a model lists in `repeated_layers()`, and undo it afterwards.
+
+    Layers of one kind share their kernels, so this takes a fraction of the time of compiling the
+    whole step, and the trunk's shapes do not change with the setting. Compiling happens at the
+    first call, which raises one of `compiler_errors()` on a machine without the tools.
+    """
+    layers: list[nn.Module] = getattr(model, "repeated_layers", list)()
+    for layer in layers:
+        layer.forward = torch.compile(layer.forward, dynamic=False)
+    try:
+        with warnings.catch_warnings():  # the compiler's notes to its own developers
+            warnings.filterwarnings("ignore", module=r"torch\._(inductor|dynamo)")
+            yield
+    finally:
+        for layer in layers:
+            del layer.forward
+
+
+def compiler_errors() -> type[Exception]:
+    """Return what a failed compilation raises. Importing it takes a second, so it waits for use."""
+    from torch._dynamo.exc import BackendCompilerFailed
+
+    return BackendCompilerFailed
+
+
+def default_generator(device: torch.device) -> torch.Generator:
+    """Return the generator that torch draws from on a tensor's device."""
+    if device.type == "cuda":
+        return torch.cuda.default_generators[device.index]
+    return torch.default_generator

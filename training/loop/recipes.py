@@ -1,0 +1,121 @@
+"""How a loss becomes an update: the paper's way, and one that fits a budget."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from .muon import Muon
+
+
+class Recipe(ABC):
+    """A loss, its optimisers and their schedule."""
+
+    batch_size: ClassVar[int]
+    flips: ClassVar[bool]
+    most_epochs: ClassVar[int | None]
+
+    @abstractmethod
+    def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
+        """Set up the optimisers. `dtype` is the precision that the hardware is fast at."""
+
+    @abstractmethod
+    def loss(self, mse: Tensor) -> Tensor:
+        """Reduce each image's mean squared error to the loss."""
+
+    @abstractmethod
+    def update(self, step: int, spent: float) -> None:
+        """Apply the gradients, with the share `spent` of the budget gone."""
+
+    @abstractmethod
+    def end_epoch(self, validation_mse: float) -> bool:
+        """Take note of an epoch's validation error, and say whether training has converged."""
+
+    @abstractmethod
+    def parts(self) -> list[Any]:
+        """Return everything that has a `state_dict` to save."""
+
+
+class PaperRecipe(Recipe):
+    """Section IV-A: MSE and Adam at 1e-4, ×0.8 after 4 epochs without a gain, the end after 12."""
+
+    batch_size, flips, most_epochs = 32, False, 400
+
+    def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
+        self.adam = torch.optim.Adam(model.parameters(), learning_rate or 1e-4, fused=True)
+        self.plateau = _Plateau()
+
+    def loss(self, mse: Tensor) -> Tensor:
+        return mse.mean()
+
+    def update(self, step: int, spent: float) -> None:
+        self.adam.step()
+
+    def end_epoch(self, validation_mse: float) -> bool:
+        flat = self.plateau.observe(validation_mse)
+        if flat and flat % 4 == 0:
+            self.adam.param_groups[0]["lr"] *= 0.8
+        return flat >= 12
+
+    def parts(self) -> list[Any]:
+        return [self.adam, self.plateau]
+
+
+class _Plateau:
+    """Counts the epochs in a row that brought no lower error."""
+
+    def __init__(self) -> None:
+        self.lowest, self.flat = float("inf"), 0
+
+    def observe(self, error: float) -> int:
+        self.flat = 0 if error < self.lowest else self.flat + 1
+        self.lowest = min(error, self.lowest)
+        return self.flat
+
+    def state_dict(self) -> dict[str, float]:
+        return dict(vars(self))
+
+    def load_state_dict(self, state: dict[str, float]) -> None:
+        vars(self).update(state)
+
+
+class BudgetRecipe(Recipe):
+    """The mean of log MSE, which is the reported metric, at rates that reach zero with the budget.
+
+    The matrices that a model lists in `hidden_matrices()` go to Muon, and the rest to Adam.
+    """
+
+    batch_size, flips, most_epochs = 64, True, None
+
+    def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
+        self.parameters = [p for p in model.parameters() if p.requires_grad]
+        hidden = [p for p in getattr(model, "hidden_matrices", list)() if p.requires_grad]
+        rest = [p for p in self.parameters if all(p is not matrix for matrix in hidden)]
+        rate = learning_rate or (3e-3 if hidden else 1e-3)
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(rest, rate, betas=(0.9, 0.99), fused=True)
+        ]
+        if hidden:
+            self.optimizers.append(Muon(hidden, 4 * rate, weight_decay=0.02, dtype=dtype))
+
+    def loss(self, mse: Tensor) -> Tensor:
+        # The floor is about the error of rounding to 8 bits, below which nothing is gained.
+        return (mse + 1e-6).log().mean()
+
+    def update(self, step: int, spent: float) -> None:
+        nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+        factor = max(0.0, min((step + 1) / 50, 1.0, (1 - spent) / 0.7))
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = factor * optimizer.defaults["lr"]
+            optimizer.step()
+
+    def end_epoch(self, validation_mse: float) -> bool:
+        return False
+
+    def parts(self) -> list[Any]:
+        return self.optimizers
+
+
+RECIPES: dict[str, type[Recipe]] = {"budget": BudgetRecipe, "paper": PaperRecipe}

@@ -1,0 +1,228 @@
+"""The training loop."""
+
+import logging
+import math
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+from torch import Tensor, nn
+
+from ... import fast
+from .. import hardware
+from ..data.splits import Images
+from ..evaluation.evaluate import evaluate
+from ..evaluation.metrics import psnr
+from ..models import weights
+from ..models.interface import as_model, check_signal, device_of
+from ..setting import CROP
+from .batches import Batches, derive_seed
+from .config import Config
+from .folder import RunFolder
+from .recipes import RECIPES
+from .signals import deferred_interrupts
+
+logger = logging.getLogger(__name__)
+
+_CHECKS_PER_BUDGET = 10
+_SHORTEST_EPOCH = 200  # steps; on less data, the recipes count several passes as an epoch
+_SECONDS_PER_STATUS = 0.5
+
+
+@dataclass(frozen=True)
+class Status:
+    """What a progress bar shows. `done` runs from 0 to 1."""
+
+    step: int
+    done: float
+    seconds_left: float
+    images_per_second: float
+    train_psnr_db: float
+    best_psnr_db: float | None
+
+
+class Trainer:
+    """Trains a model from its folder's last save until the budget or the recipe ends it.
+
+    What a step draws depends on the seed and the step's number alone, so a resumed run needs no
+    generator state to go on as an unbroken one would.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        config: Config,
+        folder: RunFolder,
+        train: Tensor,
+        validation: Images,
+        dtype: torch.dtype,
+    ) -> None:
+        self.model, self.config, self.folder, self.validation = model, config, folder, validation
+        self.device = device_of(model)
+        self.autocast = torch.autocast(self.device.type, torch.bfloat16, dtype == torch.bfloat16)
+        self.recipe = RECIPES[config.recipe](model, config.learning_rate, dtype)
+        self.batches = Batches(
+            train.to(self.device), config.batch_size, config.seed, flips=self.recipe.flips
+        )
+        self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
+        self.settings = list(config.settings.items())
+        self.parts = [model, *self.recipe.parts()]
+        self.log = folder.read_state(self.parts)
+        checksum = zlib.crc32(train.contiguous().numpy().data)
+        if self.log.step and self.log.data_checksum != checksum:
+            raise ValueError(f"cannot resume: {config.data} is not the data that the run began on.")
+        self.log.data_checksum = checksum
+        self.recent: list[Tensor] = []  # each step's loss and PSNR, still on the device
+        self.window: list[list[float]] = []  # the same, read back, since the last check
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget that is gone."""
+        return self.config.spent(self.log.step, self.log.seconds)
+
+    @property
+    def done(self) -> float:
+        """The share of the run that is over, by the budget or by the recipe's own limit."""
+        epochs = self.log.step / self.epoch / (self.recipe.most_epochs or math.inf)
+        return 1.0 if self.log.converged else min(1.0, max(self.spent, epochs))
+
+    def run(self, *, compile: bool, progress: Callable[[Status], None] | None) -> None:
+        """Train, validating and saving after each epoch and each tenth of the budget."""
+        log = self.log
+        if log.step:
+            logger.info("Resuming at step %d.", log.step)
+        self.model.train()
+        began = time.monotonic() - log.seconds
+        with deferred_interrupts() as interrupts, ExitStack() as compilation:
+            if compile:
+                self._compile(compilation)
+            mark = time.monotonic()
+            while self.done < 1 and not interrupts:
+                tenth = int(self.spent * _CHECKS_PER_BUDGET)
+                self.step()
+                now = time.monotonic()
+                log.seconds = now - began
+                is_check = (
+                    self.done == 1
+                    or log.step % self.epoch == 0
+                    or int(self.spent * _CHECKS_PER_BUDGET) > tenth
+                )
+                if is_check or interrupts or now - mark > _SECONDS_PER_STATUS:
+                    status = self._read_back(mark)
+                    if progress:
+                        progress(status)
+                    if is_check:
+                        self._check()
+                    mark = time.monotonic()
+            if interrupts:
+                self._save()
+                logger.info("Saved at step %d. Resume the run to go on.", log.step)
+
+    def step(self) -> None:
+        """Make one update."""
+        self._backward()
+        self.recipe.update(self.log.step, self.spent)
+        self.log.step += 1
+
+    def _backward(self) -> None:
+        """Send one batch through the link, and leave the loss's gradients on the model."""
+        step, model = self.log.step, as_model(self.model)
+        seed = derive_seed(self.config.seed, step)
+        hardware.default_generator(self.device).manual_seed(seed)
+        setting, (low, high) = self.settings[step % len(self.settings)]
+        images = self.batches[step]
+        snr_db = torch.empty(len(images), device=self.device).uniform_(low, high)
+        H = fast.draw_channel(setting.nr, setting.nt, batch=[len(images)], device=self.device)
+        with self.autocast:
+            S = model.transmit(images, setting, snr_db)
+            if step < len(self.settings):
+                check_signal(S, setting, (CROP, CROP))
+            noise = fast.draw_noise((len(S), setting.nr, S.shape[2]), device=self.device)
+            Y = fast.apply_channel(S, H, snr_db, noise)
+            received = model.receive(Y, H, setting, snr_db, size=(CROP, CROP))
+        mse = (received.float() - images).square().mean((1, 2, 3))
+        loss = self.recipe.loss(mse)
+        self.model.zero_grad()
+        loss.backward()
+        self.recent.append(torch.stack([loss, psnr(mse).mean()]).detach())
+
+    def _compile(self, compilation: ExitStack) -> None:
+        """Compile on a step that is thrown away, or go on without if this machine cannot."""
+        logger.info("Compiling, which can take a minute the first time.")
+        compilation.enter_context(hardware.compiled(self.model))
+        try:
+            self._backward()
+        except hardware.compiler_errors() as error:
+            compilation.close()
+            logger.info("Training without compilation: %s", str(error).splitlines()[0])
+        self.recent.clear()
+
+    def _read_back(self, since: float) -> Status:
+        """Fetch the recent losses. This is the only place where a step waits for the device."""
+        rows, log = torch.stack(self.recent).tolist(), self.log
+        self.recent.clear()
+        self.window += rows
+        if not all(math.isfinite(loss) for loss, _ in rows):
+            raise self._diverged()
+        return Status(
+            step=log.step,
+            done=self.done,
+            seconds_left=log.seconds * (1 / self.done - 1),
+            images_per_second=len(rows) * self.batches.size / (time.monotonic() - since),
+            train_psnr_db=fmean(db for _, db in rows),
+            best_psnr_db=log.best_psnr_db,
+        )
+
+    def _check(self) -> None:
+        """Validate at the middle of each setting's SNR range, keep the best weights, and save."""
+        log = self.log
+        self._require_finite_weights()
+        log.validation_images = log.validation_images or self.affordable(passes=1)
+        images = self.validation.first(log.validation_images)
+        with self.autocast, torch.compiler.set_stance("force_eager"):
+            points = [
+                evaluate(self.model, setting, images, fmean(snrs), structural=False).points[0]
+                for setting, snrs in self.settings
+            ]
+        psnr_db = fmean(point.psnr_db for point in points)
+        if log.best_psnr_db is None or psnr_db > log.best_psnr_db:
+            weights.save(self.model, self.folder.weights, step=log.step, validation_psnr_db=psnr_db)
+        if log.step % self.epoch == 0:
+            mse = fmean(point.per_image["mse"].mean() for point in points)
+            log.converged = self.recipe.end_epoch(mse)
+        loss, train_psnr_db = map(fmean, zip(*self.window, strict=True))
+        self.window.clear()
+        log.checks.append(
+            {
+                "step": log.step,
+                "images": log.step * self.batches.size,
+                "seconds": round(log.seconds, 1),
+                "loss": loss,
+                "train_psnr_db": train_psnr_db,
+                "validation_psnr_db": psnr_db,
+            }
+        )
+        self._save()
+
+    def affordable(self, passes: int) -> int:
+        """Return how many validation images, in `passes` per setting, are cheap beside training."""
+        trained = self.log.step * self.batches.size
+        return min(len(self.validation), max(64, trained // (8 * passes * len(self.settings))))
+
+    def _save(self) -> None:
+        self._require_finite_weights()
+        self.folder.write_state(self.log, self.parts)
+
+    def _require_finite_weights(self) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+            raise self._diverged()
+
+    def _diverged(self) -> FloatingPointError:
+        return FloatingPointError(
+            f"training diverged by step {self.log.step}. What was saved in {self.folder.path} "
+            "before that is unchanged. Try a lower learning rate."
+        )

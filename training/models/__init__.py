@@ -1,0 +1,1 @@
+"""The networks, what they have in common, and their weights files."""

@@ -1,0 +1,102 @@
+"""What the networks share: the way from pixels to antennas and back, around a grid of patches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ... import fast
+from ...fast.channel import SNR
+from ..setting import CROP, PATCH, Coverage, Setting, Size
+from .interface import check_images
+
+
+class PatchModel(nn.Module, ABC):
+    """A model whose latent is `values_per_patch` real numbers for each 4×4 patch.
+
+    Attributes:
+        settings: The settings that the layers were built for.
+        options: The other arguments of the constructor, as stored with the weights.
+        trained_for: The settings and SNR ranges of the latest training; empty before any.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, settings: Setting | Iterable[Setting], **options: int) -> None:
+        super().__init__()
+        self.settings = (settings,) if isinstance(settings, Setting) else tuple(settings)
+        self.options = options
+        self.trained_for: Coverage = {}
+        if not self.settings:
+            raise ValueError("a model needs at least one setting.")
+        for option, value in options.items():
+            if value not in range(1, 2049):
+                raise ValueError(f"{option} must be a whole number from 1 to 2048, not {value}.")
+
+    @abstractmethod
+    def analyse(self, images: Tensor, setting: Setting, snr_db: Tensor) -> Tensor:
+        """Turn padded images into a real (B, rows, columns, values per patch) latent."""
+
+    @abstractmethod
+    def synthesise(
+        self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
+    ) -> Tensor:
+        """Rebuild the padded images of a grid of (rows, columns) patches."""
+
+    def transmit(self, images: Tensor, setting: Setting, snr_db: SNR) -> Tensor:
+        """Turn (B, 3, H, W) images in [0, 1] into (B, Nt, k) samples with ‖S‖² = Nt k each."""
+        self.check_setting(setting)
+        # Reading the values would make a training step wait for the GPU.
+        readable = images.is_cpu or (images.is_cuda and not self.training)
+        check_images(images, values=readable and not torch.compiler.is_compiling())
+        height, width = images.shape[2:]
+        rows, columns = setting.grid((height, width))
+        padding = (0, columns * PATCH - width, 0, rows * PATCH - height)
+        if any(padding):
+            images = functional.pad(images, padding, mode="replicate")
+        latent = self.analyse(images.to(self._dtype), setting, self._per_image(snr_db, images))
+        return fast.encode(setting.code, fast.normalize_power(fast.to_symbols(latent.flatten(1))))
+
+    def receive(
+        self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size = (CROP, CROP)
+    ) -> Tensor:
+        """Rebuild images of `size` = (height, width) from Y, (B, Nr, k), and H, (B, Nr, Nt).
+
+        They are clamped to [0, 1], except in training mode, where that would cut gradients.
+        """
+        self.check_setting(setting)
+        k = setting.channel_uses(size)
+        if Y.shape[1:] != (setting.nr, k) or H.shape[-2:] != (setting.nr, setting.nt):
+            raise ValueError(
+                f"{setting} and size {tuple(size)} need Y of shape (B, {setting.nr}, {k}) and H of "
+                f"shape (B, {setting.nr}, {setting.nt}), not {tuple(Y.shape)} and {tuple(H.shape)}."
+            )
+        precision = torch.complex128 if self._dtype == torch.float64 else torch.complex64
+        Y, H = Y.to(precision), H.to(precision).expand(len(Y), -1, -1)
+        images = self.synthesise(Y, H, setting, self._per_image(snr_db, Y), setting.grid(size))
+        images = images[..., : size[0], : size[1]].to(self._dtype)
+        return images if self.training else images.clamp(0, 1)
+
+    def check_setting(self, setting: Setting) -> None:
+        """Refuse a setting whose problem these weights have not learned."""
+        known = self.trained_for or self.settings
+        if all(setting.problem != other.problem for other in known):
+            raise ValueError(
+                f"these weights do not cover {setting}. They cover: {'; '.join(map(str, known))}."
+            )
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return next(self.parameters()).dtype
+
+    def _per_image(self, snr_db: SNR, batch: Tensor) -> Tensor:
+        snrs = torch.as_tensor(snr_db, dtype=self._dtype).to(batch.device)
+        if snrs.shape not in ((), (1,), (len(batch),)):
+            raise ValueError(
+                f"snr_db must be a number or one value for each of the {len(batch)} images, "
+                f"not of shape {tuple(snrs.shape)}."
+            )
+        return snrs.expand(len(batch))

@@ -1,0 +1,107 @@
+"""The compact model's layers. Tokens are (B, rows, columns, width) throughout."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..setting import CROP, PATCH
+
+CONDITION = 32
+"""The size of the vector that tells each block about the channel."""
+
+HEAD = 32
+"""The size of an attention head."""
+
+_WINDOW = CROP // PATCH  # in a photo, a token looks as far as it can in a training image
+
+L = TypeVar("L", nn.Linear, "GridConv")
+
+
+class GridConv(nn.Conv2d):
+    """A 3×3 convolution over the grid of tokens."""
+
+    def __init__(self, a: int, b: int, **options: Any) -> None:
+        super().__init__(a, b, 3, padding=1, **options)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.movedim(-1, 1)).movedim(1, -1)
+
+
+class Block(nn.Module):
+    """A gated MLP on each token, scaled and shifted by the channel. Subclasses mix the tokens."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.modulation = zeroed(nn.Linear(CONDITION, 2 * width))
+        self.up = nn.Linear(width, 3 * width, bias=False)
+        self.down = zeroed(nn.Linear(3 * width // 2, width, bias=False))
+
+    def mlp(self, x: Tensor, condition: Tensor) -> Tensor:
+        scale, shift = self.modulation(condition)[:, None, None].chunk(2, -1)
+        gate, value = self.up(torch.addcmul(shift, _normalize(x), 1 + scale)).chunk(2, -1)
+        return self.down(functional.silu(gate) * value)
+
+    def matrices(self) -> list[Tensor]:
+        """Return the weights that map tokens to tokens."""
+        return [self.up.weight, self.down.weight]
+
+
+class ConvolutionBlock(Block):
+    """Shows each token its eight neighbours."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.neighbours = GridConv(width, width, groups=width, bias=False)
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        return x + self.mlp(self.neighbours(x), condition)
+
+
+class AttentionBlock(Block):
+    """Lets each token attend to its window of 8×8. It needs no positions, so any size works."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.out = zeroed(nn.Linear(width, width, bias=False))
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        x = x + self.out(_attend(self.qkv(_normalize(x))))
+        return x + self.mlp(x, condition)
+
+    def matrices(self) -> list[Tensor]:
+        return [*super().matrices(), self.qkv.weight, self.out.weight]
+
+
+def make_blocks(width: int, depth: int) -> nn.ModuleList:
+    """Return blocks that take turns at convolution and attention."""
+    return nn.ModuleList((ConvolutionBlock, AttentionBlock)[i % 2](width) for i in range(depth))
+
+
+def zeroed(layer: L) -> L:
+    """Start a layer at zero, so that the branch that it ends starts with no effect."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def _normalize(x: Tensor) -> Tensor:
+    norm = torch.linalg.vector_norm(
+        x, dim=-1, keepdim=True, dtype=torch.promote_types(x.dtype, torch.float32)
+    )
+    return x * torch.rsqrt(norm.square() / x.shape[-1] + 1e-6).to(x.dtype)
+
+
+def _attend(qkv: Tensor) -> Tensor:
+    batch, rows, columns, _ = qkv.shape
+    if rows % _WINDOW or columns % _WINDOW:  # the last windows are filled with the edge's tokens
+        padding = (0, 0, 0, -columns % _WINDOW, 0, -rows % _WINDOW)
+        qkv = functional.pad(qkv, padding, mode="replicate")
+    down, across = qkv.shape[1] // _WINDOW, qkv.shape[2] // _WINDOW
+    windows = qkv.view(batch, down, _WINDOW, across, _WINDOW, -1).transpose(2, 3)
+    q, k, v = windows.reshape(batch * down * across, _WINDOW**2, 3, -1, HEAD).permute(2, 0, 3, 1, 4)
+    mixed = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2)
+    mixed = mixed.reshape(batch, down, across, _WINDOW, _WINDOW, -1).transpose(2, 3)
+    return mixed.flatten(3, 4).flatten(1, 2)[:, :rows, :columns]

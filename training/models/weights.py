@@ -1,0 +1,88 @@
+"""Weights files: safetensors, with a header that says how to rebuild the model."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import nn
+
+from ..setting import Setting, coverage_from_json, coverage_to_json
+from ..storage import StrPath, check_format, versions, write_bytes
+from .base import PatchModel
+from .compact import CompactModel
+from .paper import PaperModel
+
+FORMAT = 1
+FILE_NAME = "weights.safetensors"
+MODELS: dict[str, type[PatchModel]] = {model.name: model for model in (CompactModel, PaperModel)}
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def describe(model: nn.Module) -> dict[str, Any]:
+    """Return what it takes to build a model again or, for a user's own, its class's name."""
+    if not (isinstance(model, PatchModel) and type(model) in MODELS.values()):
+        return {"name": "custom", "class": type(model).__qualname__}
+    settings = [setting.to_json() for setting in model.settings]
+    return {"name": model.name, "settings": settings, "options": model.options}
+
+
+def build(description: dict[str, Any]) -> PatchModel:
+    """Undo `describe`, with fresh weights."""
+    if description["name"] == "custom":
+        raise ValueError(
+            f"this run belongs to a model of your own, {description['class']}. "
+            "Pass one to stjscc.load or stjscc.train as `model`."
+        )
+    settings = map(Setting.from_json, description["settings"])
+    return MODELS[description["name"]](settings, **description["options"])
+
+
+def save(model: nn.Module, path: StrPath, **notes: object) -> None:
+    """Write a model's weights, what it was trained for, and `notes` on where they come from."""
+    header = {
+        "format": FORMAT,
+        "model": describe(model),
+        "trained_for": coverage_to_json(getattr(model, "trained_for", {})),
+        "versions": versions(),
+    }
+    tensors = {  # copies, since safetensors takes neither tied nor channels-last weights
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in model.state_dict().items()
+    }
+    write_bytes(path, safetensors.torch.save(tensors, {"stjscc": json.dumps(header | notes)}))
+
+
+@overload
+def load(path: StrPath | None = None) -> PatchModel: ...
+@overload
+def load(path: StrPath, model: M) -> M: ...
+def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Module:
+    """Open the best weights of a run, ready for inference. No code in the file is ever run.
+
+    Args:
+        path: A run folder or a weights file.
+        model: For weights of your own class, an instance to load them into.
+    """
+    if path is None:
+        raise ValueError("this release ships no weights. Name a run folder from `stjscc train`.")
+    path = Path(path).expanduser()
+    path = path / FILE_NAME if path.is_dir() else path
+    if not path.is_file():
+        raise FileNotFoundError(f"no weights at {path}.")
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["stjscc"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError, ValueError):
+        raise ValueError(f"{path} is damaged, or is not a stjscc weights file.") from None
+    check_format(path, header.get("format"), FORMAT)
+    if model is None:
+        with torch.random.fork_rng(devices=[]):  # the fresh weights must not use up random numbers
+            model = build(header["model"])
+    model.load_state_dict(tensors)
+    vars(model)["trained_for"] = coverage_from_json(header["trained_for"])
+    return model.eval()

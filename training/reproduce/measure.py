@@ -1,0 +1,120 @@
+"""Train and score the paper's 12 settings."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import hardware
+from ..baselines import hevc
+from ..baselines.linear import LinearCode
+from ..baselines.separation import separation_bound
+from ..data.splits import Data, Images, load_prior
+from ..evaluation.evaluate import evaluate
+from ..evaluation.result import Progress, Result
+from ..loop.train import train
+from ..loop.trainer import Status
+from ..models import weights
+from ..models.base import PatchModel
+from ..setting import Setting
+from .published import learned_curves, panels
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Our curves by setting. The separation bound stands under each panel's `link`."""
+
+    learned: dict[Setting, Result]
+    linear: dict[Setting, Result]
+    separation: dict[Setting, Result]
+
+
+def train_settings(
+    folder: Path,
+    data: Data,
+    *,
+    job: int | None,
+    minutes: float | None,
+    steps: int | None,
+    progress: Callable[[str], Callable[[Status], None]],
+    **options: Any,
+) -> None:
+    """Train each setting, or only the `job`-th, in a run of its own; finished ones are skipped.
+
+    `minutes` is shared equally among all 12, and `steps` is for each.
+    """
+    curves = list(learned_curves().items())
+    if job is not None and job not in range(len(curves)):
+        raise ValueError(f"job must be from 0 to {len(curves) - 1}, not {job}.")
+    for setting, curve in curves if job is None else [curves[job]]:
+        train(
+            setting=setting,
+            data=data,
+            snr_db=(min(curve), max(curve)),
+            minutes=minutes and minutes / len(curves),
+            steps=steps,
+            out=folder / setting.slug,
+            resume=True,
+            progress=progress(str(setting)),
+            **options,
+        )
+
+
+def find_models(path: Path) -> dict[Setting, PatchModel]:
+    """Match the paper's settings to weights trained for them: a file, a run or a folder of runs."""
+    files = [path / weights.FILE_NAME] if path.is_dir() else [path]
+    if not files[0].exists():
+        files = sorted(path.glob(f"*/{weights.FILE_NAME}"))
+    found: dict[Setting, tuple[Path, PatchModel]] = {}
+    for file in files:
+        model = weights.load(file)
+        for setting in model.trained_for.keys() & learned_curves().keys():
+            if setting in found:
+                raise ValueError(f"both {found[setting][0]} and {file} are trained for {setting}.")
+            found[setting] = file, model
+    if not found:
+        raise FileNotFoundError(f"{path} has no weights trained for any of the paper's settings.")
+    return {setting: model for setting, (_, model) in found.items()}
+
+
+def measure(
+    models: dict[Setting, PatchModel],
+    images: Images,
+    *,
+    seed: int,
+    baselines: bool,
+    device: str | None,
+    progress: Callable[[str], Progress],
+) -> Measured:
+    """Score the models and the baselines at the paper's SNRs, all on the same channels."""
+    where = hardware.pick_device(device)
+    measured = Measured({}, {}, {})
+    for setting, curve in learned_curves().items():
+        if setting in models:
+            measured.learned[setting] = evaluate(
+                models[setting].to(where), setting, images, curve, seed=seed,
+                progress=progress(str(setting)),
+            )  # fmt: skip
+    if not baselines:
+        return measured
+    prior = load_prior(images, None)
+    linear = LinearCode(prior).to(where)
+    for setting, curve in learned_curves().items():
+        measured.linear[setting] = linear.evaluate(
+            setting, images, curve, seed=seed, progress=progress(f"linear, {setting}")
+        )
+    try:
+        hevc.pyav()
+    except ModuleNotFoundError as error:
+        logger.warning("Leaving out one baseline: %s", error)
+        return measured
+    for panel in panels():
+        link = panel.link
+        measured.separation[link] = separation_bound(
+            link, images, panel.snrs, seed=seed, train_data=prior,
+            progress=progress(f"HEVC, {link.nt}×{link.nr} at ratio {link.ratio}"),
+        )  # fmt: skip
+    return measured
