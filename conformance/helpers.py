@@ -1,0 +1,59 @@
+"""What several test files share."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from stjscc import fast, reference
+
+PAPER_SCHEMES = [("alamouti", 2), ("ostbc-1/2", 3), ("ostbc-3/4", 3), ("multiplexing", 2)]
+
+
+def _scrambled():
+    """A code with no structure: it mixes conjugates, antennas and slots, and is not orthogonal."""
+    columns = np.linalg.qr(np.random.default_rng(1).normal(size=(8, 6)))[0] * np.sqrt(4 / 3)
+    blocks = (columns[:4] + 1j * columns[4:]).T.reshape(2, 3, 2, 2)
+    return reference.Code("scrambled", *blocks)
+
+
+ORTHOGONAL = [reference.get_code(*scheme) for scheme in PAPER_SCHEMES[:3]]
+MULTIPLEXING = [reference.get_code("multiplexing", nt) for nt in (1, 2, 3, 4)]
+SCRAMBLED = _scrambled()
+CODES = [*ORTHOGONAL, *MULTIPLEXING, SCRAMBLED]
+
+
+def for_codes(codes=CODES):
+    return pytest.mark.parametrize("code", codes, ids=lambda code: f"{code.name}-{code.nt}")
+
+
+def gaussian(rng, *shape):
+    """CN(0, 1) values that owe nothing to the code under test."""
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
+
+
+def randomized(model):
+    """Fresh compact models have branches at zero, which would hide faults in them."""
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if not parameter.any():
+                parameter.normal_(0, 0.03)
+    return model.eval()
+
+
+class OwnModel(nn.Module):
+    """What a user might write: it has the two methods and nothing else of ours."""
+
+    def __init__(self, setting):
+        super().__init__()
+        self.encoder = nn.Conv2d(3, setting.values_per_patch, 4, stride=4)
+        self.decoder = nn.ConvTranspose2d(setting.values_per_patch, 3, 4, stride=4)
+        self.dropout = nn.Dropout(0.01)
+
+    def transmit(self, images, setting, snr_db):
+        z = fast.to_symbols(self.dropout(self.encoder(images - 0.5)).flatten(1))
+        return fast.encode(setting.code, fast.normalize_power(z))
+
+    def receive(self, Y, H, setting, snr_db, size):
+        z_hat, _ = fast.equalize(setting.code, Y, H, snr_db)
+        return self.decoder(fast.to_reals(z_hat).view(len(Y), -1, 8, 8)) + 0.5

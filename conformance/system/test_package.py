@@ -1,0 +1,68 @@
+"""The package as users get it: its wheel, its docstrings and its manual."""
+
+import doctest
+import importlib
+import os
+import pkgutil
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import stjscc
+
+ROOT = Path(__file__).parents[2]
+LAYERS = ("reference", "fast", "training")
+MODULES = [module.name for module in pkgutil.walk_packages(stjscc.__path__, "stjscc.")]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [n for n in MODULES if ">>>" in Path(importlib.util.find_spec(n).origin).read_text("utf-8")],
+)
+def test_docstring_examples(name):
+    failed, attempted = doctest.testmod(importlib.import_module(name))
+    assert (failed, attempted > 0) == (0, True)
+
+
+def test_the_alamouti_page_shows_real_output():
+    failed, attempted = doctest.testfile(str(ROOT / "docs/alamouti.md"), False, encoding="utf-8")
+    assert (failed, attempted > 0) == (0, True)
+
+
+def test_the_python_page_runs(capsys):
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "example"})
+    assert "dB" in capsys.readouterr().out
+
+
+def test_imports_run_one_way():
+    for depth, layer in enumerate(LAYERS[:2]):
+        for file in (ROOT / layer).glob("*.py"):
+            imported = re.findall(r"^\s*from \.\.(\w*) import (.*)", file.read_text("utf-8"), re.M)
+            assert set(imported) <= ({("reference", "Code")} if depth else set()), file
+
+
+def test_the_wheel_is_whole_and_trains_outside_the_checkout(cifar, tmp_path):
+    source, ignore = tmp_path / "source", shutil.ignore_patterns("__pycache__", "*.egg-info")
+    for name in (*LAYERS, "src"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=ignore)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([sys.executable, "-m", "build", "-wn", "-o", tmp_path, source], check=True)
+
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        files = [f for layer in LAYERS for f in (source / layer).rglob("*") if f.is_file()]
+        expected = {f"stjscc/{file.relative_to(source).as_posix()}" for file in files}
+        assert expected | {"stjscc/py.typed"} <= set(wheel.namelist())
+        wheel.extractall("site")
+    script = "import stjscc.training.cli as cli; print(cli.__file__); cli.main()"
+    options = f"train --data {cifar} --steps 1 --width 32 --out a".split()
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    printed = subprocess.check_output([sys.executable, "-c", script, *options], env=environment)
+    assert printed.decode().startswith(str(tmp_path / "site"))
+    assert Path("a/reconstructions.png").exists()

@@ -1,0 +1,69 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import randomized
+
+from stjscc import CompactModel, Result, Setting
+from stjscc.training.cli import main
+from stjscc.training.loop import train as train_module
+from stjscc.training.models import weights
+from stjscc.training.reproduce.findings import check_findings
+from stjscc.training.reproduce.measure import find_models
+from stjscc.training.reproduce.published import learned_curves
+
+
+def test_the_papers_findings_hold_on_its_own_60_points():
+    curves = learned_curves()
+    assert [len(curve) for curve in curves.values()] == [5] * 12
+    findings = check_findings(curves)
+    assert [finding.holds for finding in findings] == [True] * 5
+    assert "crossing at 16.0 dB" in findings[1].evidence
+
+
+@pytest.mark.parametrize(
+    ("shift", "expected"),
+    [(2, [False, False, True, True, False]), (-2, [True, False, False, False, True])],
+)
+def test_findings_follow_the_curves(shift, expected):
+    curves = {
+        setting: {snr: db + shift * (setting.scheme == "multiplexing") for snr, db in curve.items()}
+        for setting, curve in learned_curves().items()
+    }
+    assert [finding.holds for finding in check_findings(curves)] == expected
+    del curves[Setting(nr=4)]
+    assert check_findings(curves)[2].holds is None
+
+
+def test_weights_for_all_settings_give_every_file(cifar, capsys):
+    model = randomized(CompactModel(learned_curves(), 32, 1, 1))
+    model.trained_for = dict.fromkeys(learned_curves(), (2, 17))
+    weights.save(model, "all.safetensors")
+    main(f"reproduce --data {cifar} --out f --weights all.safetensors --limit 2".split())
+
+    assert "Above at 0 of 60 points" in capsys.readouterr().out
+    rows = list(csv.DictReader(Path("f/margins.csv").read_text().splitlines()))
+    row = next(r for r in rows if (r["scheme"], r["nr"], r["snr_db"]) == ("alamouti", "2", "13.0"))
+    ours = Result.load("f/results/learned-alamouti-2x2-1_8.json").curve[13]
+    assert (len(rows), float(row["margin_db"])) == (60, pytest.approx(ours - 33.44))
+    assert len(list(Path("f/results").glob("linear-*"))) == 12
+    assert len(json.loads(Path("f/findings.json").read_text())["findings"]) == 5
+    assert Path("f/figure-3.png").read_bytes().startswith(b"\x89PNG")
+    assert Path("f/figure-4.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_training_picks_up_where_it_stopped(pixels, monkeypatch, capsys):
+    monkeypatch.setattr(train_module, "write_report", lambda trainer, keep: [])
+    np.save("few.npy", pixels[:4].numpy())
+    command = ["reproduce", "--data", "few.npy", "--out", "f", "--no-baselines"]
+    training = ["--train", "--model", "paper", "--width", "4", "--steps", "1"]
+    main([*command, *training, "--job", "7"])
+    (first,) = Path("f/runs").glob("*/state.pt")
+    written = first.stat().st_mtime_ns
+    main([*command, *training])
+    assert first.stat().st_mtime_ns == written
+    assert "of 60 points" in capsys.readouterr().out
+    for setting, model in find_models(Path("f/runs")).items():
+        assert model.trained_for == {setting: (9, 17) if setting.nt == 2 else (2, 10)}

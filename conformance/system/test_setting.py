@@ -1,0 +1,61 @@
+import dataclasses
+import json
+from fractions import Fraction
+
+import pytest
+from helpers import SCRAMBLED
+
+from stjscc import Setting, reference
+
+
+@pytest.mark.parametrize(
+    ("scheme", "l"), [("multiplexing", 1152), ("ostbc-1/2", 192), ("ostbc-3/4", 288)]
+)
+def test_lengths_are_those_of_section_4(scheme, l):
+    setting = Setting(scheme, nt=3, nr=1, ratio="1/8")
+    assert (setting.channel_uses((32, 32)), setting.latent_length((32, 32))) == (384, l)
+
+
+def test_spellings_name_one_setting():
+    ratios = ["1/8", " 1 / 8 ", "0.125", 0.125, Fraction(1, 8), "3/24"]
+    schemes = ["alamouti", "Alamouti", reference.get_code("alamouti")]
+    assert {Setting(scheme, ratio=ratio) for scheme in schemes for ratio in ratios} == {Setting()}
+    assert Setting(ratio=5 / 24).ratio == Fraction(5, 24)
+    assert Setting("ostbc-3/4").nt == 3
+    assert dataclasses.replace(Setting(), nr=4) == Setting(nr=4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ratio": "1/7"}, "multiples of 1/96. Nearest: 13/96 and 7/48"),
+        ({"ratio": "1/72", "scheme": "ostbc-3/4"}, r"multiples of 1/24. Nearest: 1/24\."),
+        ({"ratio": "1/0"}, "look like"),
+        ({"ratio": "0,125"}, "look like"),
+        ({"ratio": "nan"}, "look like"),
+        ({"ratio": "1e999999999"}, "look like"),
+        ({"ratio": 8}, "at most 2"),
+        ({"ratio": "-1/8"}, "above 0"),
+        ({"nt": 3}, "alamouti needs nt=2"),
+        ({"nr": 0}, "nr must be"),
+        ({"nr": 1.5}, "nr must be"),
+        ({"scheme": "multiplexing", "nt": 10**6}, "from 1 to 16"),
+        ({"scheme": SCRAMBLED, "nt": 3}, "needs nt=2"),
+        ({"scheme": dataclasses.replace(SCRAMBLED, name="alamouti")}, "its own name"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        Setting(**options)
+
+
+def test_padding_is_the_least_that_fills_whole_blocks():
+    setting = Setting("ostbc-1/2", ratio="1/8")  # 6 values a patch, and 8 a block
+    assert setting.grid((1, 1)) == (1, 4)
+    assert setting.grid((33, 31)) == (9, 8)
+    assert setting.grid((33, 33)) == (10, 10)
+
+
+@pytest.mark.parametrize("setting", [Setting("ostbc-3/4", ratio="5/24"), Setting(SCRAMBLED)])
+def test_json_round_trip(setting):
+    assert Setting.from_json(json.loads(json.dumps(setting.to_json()))) == setting
