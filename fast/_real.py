@@ -38,7 +38,7 @@ def symbol_blocks(code: Code, z: Tensor) -> Tensor:
 def transform(matrix: Tensor, rows: Tensor) -> Tensor:
     """Multiply each of (..., n, b) rows by a (..., a, b) matrix, in the rows' precision."""
     matrix = matrix.to(rows.dtype).mT
-    if rows.is_meta:  # which has no autocast to turn off
+    if rows.is_meta or not torch.is_autocast_enabled(rows.device.type):
         return rows @ matrix
     with torch.autocast(rows.device.type, enabled=False):
         return rows @ matrix

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ._gaussian import draw_halves
 from ._real import cholesky, identity, real_matrix, transform
 from .symbols import to_reals, view_symbols
 
@@ -19,8 +20,10 @@ def antenna_power(snr_db: SNR, nt: int, *, device: torch.device | None = None) -
     return torch.exp(snr.to(device, non_blocking=snr.is_cpu) * (math.log(10) / 10)) / nt
 
 
-def amplitude(snr_db: SNR, H: Tensor, *signals: Tensor) -> Tensor:
+def amplitude(snr_db: SNR, H: Tensor, *signals: Tensor) -> Tensor | float:
     """Return √P, shaped to scale the matrices of the batch that H and `signals` make up."""
+    if isinstance(snr_db, int | float):
+        return (10 ** (snr_db / 10) / H.shape[-1]) ** 0.5
     P = antenna_power(snr_db, H.shape[-1], device=H.device)
     batch_axes = max([matrix.ndim for matrix in (H, *signals)]) - 2
     if P.ndim > batch_axes:  # (B, 1) against (B,) would pair every SNR with every image
@@ -40,8 +43,7 @@ def draw_noise(
 ) -> Tensor:
     """Draw independent CN(0, 1) values: real and imaginary parts have variance 1/2 each."""
     real = torch.float64 if dtype == torch.complex128 else torch.float32
-    parts = torch.empty((*shape, 2), dtype=real, device=device)
-    return torch.view_as_complex(parts.normal_(0, math.sqrt(1 / 2), generator=generator))
+    return torch.view_as_complex(draw_halves((*shape, 2), generator, real, device))
 
 
 def draw_channel(

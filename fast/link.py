@@ -4,12 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from ..reference import Code
+from ._gaussian import draw_halves
 from ._real import cholesky, identity, symbol_blocks, transform
-from .channel import SNR, amplitude, apply_channel, draw_channel, draw_noise
+from .channel import SNR, amplitude, apply_channel, draw_channel
 from .receiver import (
     check_channel,
     equalize,
     error_variance,
+    mmse_filter,
     precise_effective_channel,
     unresolved_share,
 )
@@ -68,15 +70,14 @@ class MIMOLink(nn.Module):
             return equalize(code, apply_channel(encode(code, z), H, snr_db, noise), H, snr_db)
 
         share, colour = fold(code, H, amplitude(snr_db, H, x))
-        batch = torch.broadcast_shapes(x.shape[:-2], share.shape[:-2])
-        shape = (*batch, x.shape[-2], colour.shape[-1] // 2)
-        white = to_reals(draw_noise(shape, generator, dtype=z.dtype, device=z.device))
-        signal = identity(share) - share
+        if x.shape[:-2] != share.shape[:-2]:
+            x = x.expand(*torch.broadcast_shapes(x.shape[:-2], share.shape[:-2]), -1, -1)
+        white = draw_halves((*x.shape[:-1], colour.shape[-1]), generator, x.dtype, x.device)
         if code.is_orthogonal:
-            signal, colour = signal[..., :1, :1].to(x.dtype), colour[..., :1, :1].to(x.dtype)
-            x_hat = torch.addcmul(white * colour, x, signal)
+            signal, colour = (1 - share[..., :1, :1]).to(x.dtype), colour[..., :1, :1].to(x.dtype)
+            x_hat = white.mul_(colour).addcmul_(x, signal)
         else:
-            x_hat = transform(colour, white) + transform(signal, x)
+            x_hat = transform(identity(share) - share, x).add_(transform(colour, white))
         z_hat = view_symbols(x_hat.flatten(-2))
         return z_hat, error_variance(share, z_hat)
 
@@ -84,7 +85,7 @@ class MIMOLink(nn.Module):
         return f"{self.code.name}, nt={self.code.nt}, nr={self.nr}"
 
 
-def fold(code: Code, H: Tensor, root_power: Tensor) -> tuple[Tensor, Tensor]:
+def fold(code: Code, H: Tensor, root_power: Tensor | float) -> tuple[Tensor, Tensor]:
     """Reduce the link to two matrices per image: x̂ = (I - share) x + colour · white noise.
 
     `colour` has min(2m, 2 Nr Nu) columns. For an orthogonal design both are multiples of I.
@@ -99,7 +100,7 @@ def fold(code: Code, H: Tensor, root_power: Tensor) -> tuple[Tensor, Tensor]:
         return share, share * gain
     gain = root_power * precise_effective_channel(code, H)
     share = unresolved_share(code, gain)
-    colour = share @ gain.mT
+    colour = mmse_filter(gain, share)
     if colour.shape[-1] <= colour.shape[-2]:
         return share, colour
     # Any square root of the covariance will do. The floor keeps a singular one factorable.

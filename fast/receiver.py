@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..reference import Code
-from ._real import cholesky, identity, real_matrix, table, transform
+from ._real import identity, table, transform
 from .channel import SNR, amplitude
 from .symbols import to_reals, view_symbols
 
@@ -41,16 +41,15 @@ def equalize(code: Code, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, Ten
     """
     gain = precise_effective_channel(code, H) * amplitude(snr_db, H, Y)
     share = unresolved_share(code, gain)
-    z_hat = _filter(code, share @ gain.mT, Y, H)
+    z_hat = _filter(code, mmse_filter(gain, share), Y, H)
     return z_hat, error_variance(share, z_hat)
 
 
 def precise_effective_channel(code: Code, H: Tensor) -> Tensor:
     """Return H_eff in float64."""
     check_channel(code, H)
-    channel = real_matrix(H)
-    slots = table(code, channel).unflatten(0, (code.slots, 2 * code.nt))
-    return torch.einsum("...rt,utx->...urx", channel, slots).flatten(-3, -2)
+    entries = to_reals(H).double()
+    return (entries @ table(code, entries)).unflatten(-1, (-1, 2 * code.m)).flatten(-3, -2)
 
 
 def unresolved_share(code: Code, gain: Tensor) -> Tensor:
@@ -58,8 +57,14 @@ def unresolved_share(code: Code, gain: Tensor) -> Tensor:
     eye = identity(gain)
     if code.is_orthogonal:
         return eye / (1 + gain[..., :1].square().sum(-2, keepdim=True))
-    root = torch.linalg.solve_triangular(cholesky(eye + gain.mT @ gain), eye, upper=False)
-    return root.mT @ root
+    return torch.linalg.inv_ex(eye + gain.mT @ gain).inverse
+
+
+def mmse_filter(gain: Tensor, share: Tensor) -> Tensor:
+    """Return share · gainᵀ, which turns y into x̂."""
+    # Each column of an inverse is an accurate solution, but the columns' errors are unrelated.
+    # Using them one by one, and not adding them up, is what holds at 80 dB on a singular H.
+    return (gain @ share).mT
 
 
 def error_variance(share: Tensor, z_hat: Tensor) -> Tensor:
@@ -81,5 +86,5 @@ def _filter(code: Code, matrix: Tensor, Y: Tensor, H: Tensor) -> Tensor:
         raise ValueError(
             f"Y must be (..., {nr}, k) with k a multiple of {code.slots}, not {tuple(Y.shape)}"
         )
-    blocks = to_reals(Y.mT).unflatten(-2, (-1, code.slots)).flatten(-2)
+    blocks = to_reals(Y.unflatten(-1, (-1, code.slots)).transpose(-2, -3)).flatten(-2)
     return view_symbols(transform(matrix, blocks).flatten(-2))

@@ -13,5 +13,6 @@ def encode(code: Code, z: Tensor) -> Tensor:
     If ‖z‖² = l, as `normalize_power` leaves it, then ‖S‖² = Nt k.
     """
     x = symbol_blocks(code, z)
-    samples = view_symbols(transform(table(code, x), x).flatten(-2))
+    slot_by_slot = table(code, x)[::2].unflatten(1, (code.slots, -1)).transpose(0, 1)
+    samples = view_symbols(transform(slot_by_slot.reshape(-1, 2 * code.m), x).flatten(-2))
     return samples.unflatten(-1, (-1, code.nt)).mT

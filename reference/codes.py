@@ -32,9 +32,9 @@ class Code:
         m: Symbols in a block.
         nt: Transmit antennas, Nt.
         slots: Channel uses in a block, Nu.
-        table: A and B as one real matrix, (2 Nu Nt, 2m). It maps the symbols of a block to
-            its samples, slot after slot, both in the order of `to_reals`. It is made of plain
-            numbers, which `torch.compile` takes as constants.
+        table: A and B for `stjscc.fast`, as plain numbers that `torch.compile` takes as
+            constants. Row 2t is what antenna t sends for each real input, (Nu, 2, 2m) flattened,
+            and row 2t + 1 is the same times j.
         is_orthogonal: Whether G G† is ‖z‖² times a multiple of I for every z. No channel
             can then mix the symbols of a block.
     """
@@ -54,8 +54,8 @@ class Code:
             raise ValueError(f"A and B must share one shape (m, Nt, Nu), not {A.shape}, {B.shape}")
         m, nt, slots = A.shape
         blocks = np.stack([A, B], axis=1).reshape(2 * m, nt, slots)  # A_1, B_1, A_2, ...
-        table = np.column_stack([to_reals(block.T.ravel()) for block in blocks])
-        if not _is_close(table.T @ table, nt * slots / m * np.eye(2 * m)):
+        samples = np.column_stack([to_reals(block.ravel()) for block in blocks])
+        if not _is_close(samples.T @ samples, nt * slots / m * np.eye(2 * m)):
             raise ValueError(
                 f"{self.name} does not keep each image's power: "
                 "‖G(z)‖² must be Nt·Nu/m times ‖z‖² for every z"
@@ -67,6 +67,8 @@ class Code:
         )
         A.flags.writeable = B.flags.writeable = False
         vars(self).update(A=A, B=B, m=m, nt=nt, slots=slots, is_orthogonal=is_orthogonal)
+        turned = np.column_stack([to_reals(1j * block.ravel()) for block in blocks])
+        table = np.hstack([samples.reshape(nt, -1), turned.reshape(nt, -1)]).reshape(2 * nt, -1)
         vars(self).update(table=tuple(map(tuple, table.tolist())))
 
     @classmethod

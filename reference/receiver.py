@@ -31,7 +31,7 @@ def effective_channel(code: Code, H: ComplexArray) -> RealArray:
         raise ValueError(f"H must be (Nr, {code.nt}) for {code.name}, not {H.shape}")
     columns = []
     for A_i, B_i in zip(code.A, code.B, strict=True):
-        columns += [_stack_slots(H @ A_i), _stack_slots(H @ B_i)]
+        columns += [to_reals((H @ A_i).ravel()), to_reals((H @ B_i).ravel())]
     return np.column_stack(columns)
 
 
@@ -90,15 +90,10 @@ def equalize(
     return z_hat, variances[0::2] + variances[1::2]
 
 
-def _stack_slots(block: ComplexArray) -> RealArray:
-    """Turn a received block, (Nr, Nu), into y: one slot after another, as real numbers."""
-    return to_reals(block.T.ravel())
-
-
 def _blocks(code: Code, Y: ComplexArray, H: ComplexArray) -> list[RealArray]:
     """Undo (4): return y for each block of Y."""
     if Y.ndim != 2 or len(Y) != len(H) or Y.shape[1] % code.slots:
         raise ValueError(
             f"Y must be ({len(H)}, k) with k a multiple of {code.slots}, not {Y.shape}"
         )
-    return [_stack_slots(block) for block in np.hsplit(Y, Y.shape[1] // code.slots)]
+    return [to_reals(block.ravel()) for block in np.hsplit(Y, Y.shape[1] // code.slots)]
