@@ -14,13 +14,14 @@ HEADER_BYTES = 18
 """What a BPG file adds to the slice: its magic number, the size and the coding parameters."""
 
 QPS = range(8, 52)
+"""As `bpgenc -q` counts them: x265 codes an intra picture 3 lower. BPG goes no coarser than 51."""
 
 # One QP for the whole picture, each picture an IDR, and no threads of x265's own.
 PARAMETERS = (
-    "keyint=1:open-gop=0:ipratio=1:aq-mode=0:range=full:info=0:log-level=none:"
+    "keyint=1:open-gop=0:ipratio=1.4:aq-mode=0:range=full:info=0:log-level=none:"
     "pools=none:frame-threads=1:wpp=0"
 )
-PRESET = "veryslow"
+PRESET = "medium"
 _SMALLEST = 16
 
 # Full-range BT.601, as in JPEG and BPG.

@@ -27,7 +27,7 @@ DEFAULT_SNR_DB = (min(DEFAULT_SNRS), max(DEFAULT_SNRS))
 DEFAULT_MINUTES = 10.0
 
 # Below these budgets, compiling takes longer than it saves.
-_COMPILE_FROM_MINUTES, _COMPILE_FROM_STEPS = 2, 600
+_COMPILE_FROM_MINUTES, _COMPILE_FROM_STEPS = 3, 1500
 
 Settings = Setting | Iterable[Setting] | Mapping[Setting, tuple[float, float]]
 

@@ -88,10 +88,7 @@ def zeroed(layer: L) -> L:
 
 
 def _normalize(x: Tensor) -> Tensor:
-    norm = torch.linalg.vector_norm(
-        x, dim=-1, keepdim=True, dtype=torch.promote_types(x.dtype, torch.float32)
-    )
-    return x * torch.rsqrt(norm.square() / x.shape[-1] + 1e-6).to(x.dtype)
+    return functional.rms_norm(x, x.shape[-1:], eps=1e-6)
 
 
 def _attend(qkv: Tensor) -> Tensor:
@@ -102,6 +99,7 @@ def _attend(qkv: Tensor) -> Tensor:
     down, across = qkv.shape[1] // _WINDOW, qkv.shape[2] // _WINDOW
     windows = qkv.view(batch, down, _WINDOW, across, _WINDOW, -1).transpose(2, 3)
     q, k, v = windows.reshape(batch * down * across, _WINDOW**2, 3, -1, HEAD).permute(2, 0, 3, 1, 4)
-    mixed = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2)
+    # Written out, because the backward pass of torch's fused attention is far slower on a CPU.
+    mixed = ((q * HEAD**-0.5 @ k.mT).softmax(-1) @ v).transpose(1, 2)
     mixed = mixed.reshape(batch, down, across, _WINDOW, _WINDOW, -1).transpose(2, 3)
     return mixed.flatten(3, 4).flatten(1, 2)[:, :rows, :columns]

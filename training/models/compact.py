@@ -23,7 +23,7 @@ _LINK_FEATURES = 2
 class Head(nn.Module):
     """The layers that belong to one problem: one latent length, and one way to mix symbols."""
 
-    def __init__(self, setting: Setting, width: int, rounds: int) -> None:
+    def __init__(self, setting: Setting, width: int) -> None:
         super().__init__()
         values = setting.values_per_patch
         self.to_latent = nn.Linear(width, values)
@@ -34,8 +34,9 @@ class Head(nn.Module):
         self.encoder_condition = nn.Linear(_LINK_FEATURES, CONDITION)
         mixed = 1 if setting.code.is_orthogonal else 2 * setting.code.m
         self.decoder_condition = nn.Linear(_LINK_FEATURES + mixed + mixed**2, CONDITION)
-        self.guesses = nn.ModuleList(zeroed(nn.Linear(width, values)) for _ in range(rounds))
-        self.surprises = nn.ModuleList(nn.Linear(values, width, bias=False) for _ in range(rounds))
+        if not setting.code.is_orthogonal:
+            self.guess = zeroed(nn.Linear(width, values))
+            self.surprise = nn.Linear(values, width, bias=False)
 
 
 class CompactModel(PatchModel):
@@ -69,7 +70,7 @@ class CompactModel(PatchModel):
             )
         problems = {setting.problem: setting for setting in self.settings}
         self._problems = list(problems)
-        self.heads = nn.ModuleList(Head(s, width, decoder_depth - 1) for s in problems.values())
+        self.heads = nn.ModuleList(Head(s, width) for s in problems.values())
         self.from_pixels = nn.Linear(_PIXELS, width)
         self.to_pixels = zeroed(nn.Linear(width, _PIXELS))
         self.encoder = make_blocks(width, encoder_depth)
@@ -100,16 +101,16 @@ class CompactModel(PatchModel):
         features = torch.cat([_link_features(setting, snr_db), _error_features(unknown)], 1)
         condition = self.decoder_condition(head.decoder_condition(features))
 
-        estimate = equalized
-        tokens = self.decoder[0](head.from_latent(equalized), condition)
-        for block, guess, surprise in zip(
-            self.decoder[1:], head.guesses, head.surprises, strict=True
-        ):
-            # The equaliser takes the latent's mean to be 0. With a guess μ for it, the MMSE
-            # estimate becomes ẑ + unknown · μ, and the tokens learn how far off the guess was.
-            mean = guess(tokens).to(equalized.dtype)
-            estimate = equalized + _per_block(unknown, mean)
-            tokens = block(tokens + surprise(estimate - mean), condition)
+        estimate, tokens = equalized, head.from_latent(equalized)
+        for index, block in enumerate(self.decoder):
+            if index == len(self.decoder) // 2 and not code.is_orthogonal:
+                # The equaliser takes the latent's mean to be 0. With a guess μ for it, the MMSE
+                # estimate becomes ẑ + unknown · μ, which cancels what is known of the interference.
+                mean = head.guess(tokens).to(equalized.dtype)
+                known = mean.reshape(len(mean), -1, 2 * code.m) @ unknown
+                estimate = equalized + known.view_as(mean)
+                tokens = tokens + head.surprise(estimate - mean)
+            tokens = block(tokens, condition)
         patches = self.to_pixels(tokens).to(equalized.dtype) + head.decoder_skip(estimate)
         return _from_patches(patches) / _PIXEL_GAIN + 0.5
 
@@ -139,12 +140,6 @@ def _error_features(unknown: Tensor) -> Tensor:
     spread = unknown.diagonal(dim1=1, dim2=2).sqrt()
     correlation = unknown / (spread[:, :, None] * spread[:, None])
     return torch.cat([spread.log() * (4 / 3) + 2, correlation.flatten(1)], 1)
-
-
-def _per_block(matrix: Tensor, values: Tensor) -> Tensor:
-    """Multiply each block of an image's values by that image's symmetric matrix."""
-    blocks = values.reshape(len(values), -1, matrix.shape[1])
-    return (blocks * matrix if matrix.shape[1] == 1 else blocks @ matrix).view_as(values)
 
 
 def _to_patches(images: Tensor) -> Tensor:
