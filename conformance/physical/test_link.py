@@ -8,6 +8,7 @@ from scipy.stats import kstest, norm
 from torch.testing import assert_close
 
 from stjscc import fast, reference
+from stjscc.fast.channel import amplitude
 from stjscc.fast.link import fold
 
 ALAMOUTI = ORTHOGONAL[0]
@@ -73,7 +74,7 @@ def test_folded_link_has_the_explicit_paths_matrices(code, nr, snr_db, rank, dev
     signal = fast.to_reals(link(units, snr_db, H=H, noise=silence)[0])
     noise = fast.to_reals(link(units.new_zeros(len(noises), code.m), snr_db, H=H, noise=noises)[0])
 
-    share, colour = fold(code, H, fast.antenna_power(snr_db, code.nt, device=H.device).sqrt())
+    share, colour = fold(code, H, amplitude(snr_db, H))
     assert colour.shape[1] == 2 * min(code.m, nr * code.slots)
     assert_close(fast.to_reals(units) - share, signal, atol=1e-6, rtol=0)
     covariance = noise.T @ noise
