@@ -99,7 +99,7 @@ assert "torch" not in sys.modules
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
 def test_run_py_trains_without_a_compiler_and_saves_on_sigterm(cifar, tmp_path):
-    options = f"--data {cifar} --width 32 --batch-size 4 --steps 100000 --device cpu --out a"
+    options = f"--data {cifar} --width 32 --batch-size 4 --steps 1500 --device cpu --out a"
     environment = {"CXX": "no-such-compiler", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "kernels")}
     command = [sys.executable, RUN_PY, *options.split()]
     with subprocess.Popen(command, env=os.environ | environment, stderr=subprocess.PIPE) as process:

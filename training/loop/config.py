@@ -40,6 +40,12 @@ class Config:
             return step / self.steps
         return seconds / 60 / self.minutes if self.minutes else 0.0
 
+    def stage(self, step: int, seconds: float) -> int:
+        """Count the stages that are over: tenths of the budget, or shorter ones if it is long."""
+        if self.steps:
+            return step * max(10, self.steps // 2000) // self.steps
+        return int(self.spent(step, seconds) * max(10, (self.minutes or 0) // 3))
+
     def check_continues(self, earlier: "Config") -> None:
         """Refuse to resume a run with other choices than it was started with.
 

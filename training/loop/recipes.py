@@ -15,6 +15,7 @@ class Recipe(ABC):
     batch_size: ClassVar[int]
     flips: ClassVar[bool]
     most_epochs: ClassVar[int | None]
+    """None for a recipe that follows the budget and takes no note of epochs."""
 
     @abstractmethod
     def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
@@ -28,9 +29,9 @@ class Recipe(ABC):
     def update(self, step: int, spent: float) -> None:
         """Apply the gradients, with the share `spent` of the budget gone."""
 
-    @abstractmethod
     def end_epoch(self, validation_mse: float) -> bool:
         """Take note of an epoch's validation error, and say whether training has converged."""
+        return False
 
     @abstractmethod
     def parts(self) -> list[Any]:
@@ -110,9 +111,6 @@ class BudgetRecipe(Recipe):
             for group in optimizer.param_groups:
                 group["lr"] = factor * optimizer.defaults["lr"]
             optimizer.step()
-
-    def end_epoch(self, validation_mse: float) -> bool:
-        return False
 
     def parts(self) -> list[Any]:
         return self.optimizers

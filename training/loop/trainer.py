@@ -28,8 +28,7 @@ from .signals import deferred_interrupts
 
 logger = logging.getLogger(__name__)
 
-_CHECKS_PER_BUDGET = 10
-_SHORTEST_EPOCH = 200  # steps; on less data, the recipes count several passes as an epoch
+_SHORTEST_EPOCH = 200  # steps; on less data, several passes count as an epoch
 _SECONDS_PER_STATUS = 0.5
 
 
@@ -90,8 +89,12 @@ class Trainer:
         epochs = self.log.step / self.epoch / (self.recipe.most_epochs or math.inf)
         return 1.0 if self.log.converged else min(1.0, max(self.spent, epochs))
 
+    @property
+    def _ends_epoch(self) -> bool:
+        return self.recipe.most_epochs is not None and self.log.step % self.epoch == 0
+
     def run(self, *, compile: bool, progress: Callable[[Status], None] | None) -> None:
-        """Train, validating and saving after each epoch and each tenth of the budget."""
+        """Train, validating and saving after each stage of the budget and epoch of the recipe."""
         log = self.log
         if log.step:
             logger.info("Resuming at step %d.", log.step)
@@ -102,14 +105,14 @@ class Trainer:
                 self._compile(compilation)
             mark = time.monotonic()
             while self.done < 1 and not interrupts:
-                tenth = int(self.spent * _CHECKS_PER_BUDGET)
+                stage = self.config.stage(log.step, log.seconds)
                 self.step()
                 now = time.monotonic()
                 log.seconds = now - began
                 is_check = (
                     self.done == 1
-                    or log.step % self.epoch == 0
-                    or int(self.spent * _CHECKS_PER_BUDGET) > tenth
+                    or self._ends_epoch
+                    or self.config.stage(log.step, log.seconds) > stage
                 )
                 if is_check or interrupts or now - mark > _SECONDS_PER_STATUS:
                     status = self._read_back(mark)
@@ -191,7 +194,7 @@ class Trainer:
         psnr_db = fmean(point.psnr_db for point in points)
         if log.best_psnr_db is None or psnr_db > log.best_psnr_db:
             weights.save(self.model, self.folder.weights, step=log.step, validation_psnr_db=psnr_db)
-        if log.step % self.epoch == 0:
+        if self._ends_epoch:
             mse = fmean(point.per_image["mse"].mean() for point in points)
             log.converged = self.recipe.end_epoch(mse)
         loss, train_psnr_db = map(fmean, zip(*self.window, strict=True))
