@@ -104,7 +104,7 @@ def test_run_py_trains_without_a_compiler_and_saves_on_sigterm(cifar, tmp_path):
     command = [sys.executable, RUN_PY, *options.split()]
     with subprocess.Popen(command, env=os.environ | environment, stderr=subprocess.PIPE) as process:
         deadline = time.monotonic() + 120
-        while not Path("a/state.pt").exists() and process.poll() is None:
+        while not Path("a/weights.safetensors").exists() and process.poll() is None:
             if time.monotonic() > deadline:
                 break
             time.sleep(0.1)

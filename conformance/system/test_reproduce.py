@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import randomized
 
-from stjscc import CompactModel, Result, Setting
+from stjscc import Result, Setting
 from stjscc.training.cli import main
 from stjscc.training.loop import train as train_module
-from stjscc.training.models import weights
+from stjscc.training.loop.config import Config
 from stjscc.training.reproduce.findings import check_findings
 from stjscc.training.reproduce.measure import find_models
 from stjscc.training.reproduce.published import learned_curves
@@ -37,12 +36,12 @@ def test_findings_follow_the_curves(shift, expected):
     assert check_findings(curves)[2].holds is None
 
 
-def test_weights_for_all_settings_give_every_file(cifar, capsys):
-    model = randomized(CompactModel(learned_curves(), 32, 1, 1))
-    model.trained_for = dict.fromkeys(learned_curves(), (2, 17))
-    weights.save(model, "all.safetensors")
-    main(f"reproduce --data {cifar} --out f --weights all.safetensors --limit 2".split())
+def test_one_compact_model_for_all_settings_gives_every_file(cifar, capsys, monkeypatch):
+    monkeypatch.setattr(train_module, "write_report", lambda trainer, keep: [])
+    monkeypatch.setattr(Config, "stage", lambda *_: 0)  # validate at the end only
+    main(f"reproduce --data {cifar} --out f --train --steps 1 --width 32 --limit 2".split())
 
+    assert [run.name for run in Path("f/runs").iterdir()] == ["shared"]
     assert "Above at 0 of 60 points" in capsys.readouterr().out
     rows = list(csv.DictReader(Path("f/margins.csv").read_text().splitlines()))
     row = next(r for r in rows if (r["scheme"], r["nr"], r["snr_db"]) == ("alamouti", "2", "13.0"))

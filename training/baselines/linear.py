@@ -71,7 +71,8 @@ class LinearCode(nn.Module):
         tiles = functional.unfold(padded, CROP, stride=CROP).mT
         amplitudes = self._allocate(setting, snr_db, (height, width))
         kept = len(amplitudes)
-        components = (tiles - self.mean) @ self.basis[:, :kept] * (amplitudes / self.spread[:kept])
+        components = torch.tensordot(tiles - self.mean, self.basis[:, :kept], 1)
+        components *= amplitudes / self.spread[:kept]
         x = _to_blocks(components, setting, (height, width)).flatten(1)
         self.scale = (2 * x.square().mean(1)).sqrt()
         return fast.encode(setting.code, fast.normalize_power(fast.to_symbols(x)))
@@ -94,7 +95,9 @@ class LinearCode(nn.Module):
             u = torch.linalg.solve(eye + D[..., None] * gram[:, None] * D[..., None, :], matched)
         u = u.float().unflatten(2, (-1, 2)).transpose(1, 2).flatten(1)[:, : kept * tiles]
         components = u.unflatten(1, (kept, tiles)).mT * self.scale[:, None, None]
-        pixels = (components * self.spread[:kept]) @ self.basis[:, :kept].T + self.mean
+        pixels = (
+            torch.tensordot(components * self.spread[:kept], self.basis[:, :kept].T, 1) + self.mean
+        )
         padded = (size[0] + -size[0] % CROP, size[1] + -size[1] % CROP)
         return functional.fold(pixels.mT, padded, CROP, stride=CROP)[..., : size[0], : size[1]]
 

@@ -60,7 +60,7 @@ def reproduce(
         if train:
             train_settings(
                 runs, data, job=job, minutes=minutes, steps=steps, progress=bar.training,
-                model=model, width=width, seed=seed, device=device,
+                model=model or "compact", width=width, seed=seed, device=device,
             )  # fmt: skip
         if job is not None:
             return

@@ -93,7 +93,7 @@ class RunFolder:
     def read_state(self, parts: list[Any]) -> Log:
         """Restore the parts and return the log. With no save yet, the log is new."""
         if not self.state.exists():
-            if self.weights.exists() and self.learning_curve.exists():
+            if self.weights.exists():
                 raise FileNotFoundError(f"cannot resume without {self.state}, which is gone.")
             return Log()
         try:

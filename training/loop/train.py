@@ -80,8 +80,8 @@ def train(
             By default the model's own, or Alamouti 2×2 at ratio 1/8.
         data: `"bundled"` (the default), `"cifar10"`, a path or a tensor of images.
         snr_db: The range that each image's SNR is drawn from, 9 to 17 dB by default.
-        minutes: The budget in time, compiling and validating included. The default is 10 minutes,
-            and for the paper's recipe no budget.
+        minutes: The budget in time, compiling and validating included. The default is 10 minutes
+            for each setting, and for the paper's recipe no budget.
         steps: The budget in updates, which makes a run repeatable.
         out: The run folder, which must be new or empty. By default a new one under `runs/`.
         resume: Continue the run in `out` from its last save, or start it if there is none.
@@ -116,7 +116,9 @@ def train(
         if recipe not in RECIPES:
             raise ValueError(f"unknown recipe {recipe!r}. Choose from: {', '.join(RECIPES)}.")
         if minutes is None and steps is None:
-            minutes = chosen("minutes", None, DEFAULT_MINUTES if recipe == "budget" else None)
+            minutes = chosen(
+                "minutes", None, DEFAULT_MINUTES * len(coverage) if recipe == "budget" else None
+            )
             steps = chosen("steps", None, None)
         data = chosen("data", data, "bundled")
         config = Config(

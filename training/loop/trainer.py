@@ -71,7 +71,8 @@ class Trainer:
         self.settings = list(config.settings.items())
         self.parts = [model, *self.recipe.parts()]
         self.log = folder.read_state(self.parts)
-        checksum = zlib.crc32(train.contiguous().numpy().data)
+        # The bundled photos are known by name: their bytes can change with the JPEG library.
+        checksum = 0 if config.data == "bundled" else zlib.crc32(train.contiguous().numpy().data)
         if self.log.step and self.log.data_checksum != checksum:
             raise ValueError(f"cannot resume: {config.data} is not the data that the run began on.")
         self.log.data_checksum = checksum
@@ -98,6 +99,8 @@ class Trainer:
         log = self.log
         if log.step:
             logger.info("Resuming at step %d.", log.step)
+        else:  # so that a run that starts from trained weights never resumes without them
+            self._save()
         self.model.train()
         began = time.monotonic() - log.seconds
         with deferred_interrupts() as interrupts, ExitStack() as compilation:

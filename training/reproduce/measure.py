@@ -36,29 +36,37 @@ def train_settings(
     folder: Path,
     data: Data,
     *,
+    model: str,
     job: int | None,
     minutes: float | None,
     steps: int | None,
     progress: Callable[[str], Callable[[Status], None]],
     **options: Any,
 ) -> None:
-    """Train each setting, or only the `job`-th, in a run of its own; finished ones are skipped.
+    """Train the 12 settings, or only the `job`-th, going on from whatever `folder` holds.
 
-    `minutes` is shared equally among all 12, and `steps` is for each.
+    The compact model learns them all in one run, where each gains from the others' steps. The
+    paper's model, and a single job, get a run per setting. `minutes` is for all 12 together, and
+    `steps` for each.
     """
-    curves = list(learned_curves().items())
-    if job is not None and job not in range(len(curves)):
-        raise ValueError(f"job must be from 0 to {len(curves) - 1}, not {job}.")
-    for setting, curve in curves if job is None else [curves[job]]:
+    ranges = {setting: (min(curve), max(curve)) for setting, curve in learned_curves().items()}
+    runs = [(setting.slug, {setting: snrs}) for setting, snrs in ranges.items()]
+    if job is not None:
+        if job not in range(len(runs)):
+            raise ValueError(f"job must be from 0 to {len(runs) - 1}, not {job}.")
+        runs = [runs[job]]
+    elif model == "compact" and not any((folder / name).exists() for name, _ in runs):
+        runs = [("shared", ranges)]
+    for name, coverage in runs:
         train(
-            setting=setting,
-            data=data,
-            snr_db=(min(curve), max(curve)),
-            minutes=minutes and minutes / len(curves),
-            steps=steps,
-            out=folder / setting.slug,
+            model,
+            coverage,
+            data,
+            minutes=minutes and minutes * len(coverage) / len(ranges),
+            steps=steps and steps * len(coverage),
+            out=folder / name,
             resume=True,
-            progress=progress(str(setting)),
+            progress=progress(name),
             **options,
         )
 

@@ -1,0 +1,61 @@
+"""Files that earlier releases wrote. They are never regenerated: a new format adds new ones."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+
+import stjscc
+from stjscc import Result, Setting, fast
+
+STORED = Path(__file__).parents[1] / "stored" / "format-1"
+
+
+@pytest.mark.parametrize(
+    ("weights", "scheme"),
+    [("run", "alamouti"), ("run", "multiplexing"), ("paper.safetensors", "multiplexing")],
+)
+def test_stored_weights_give_the_stored_output(weights, scheme, device):
+    stored = safetensors.torch.load_file(STORED / "signals.safetensors", device)
+    model, setting = stjscc.load(STORED / weights).to(device), Setting(scheme)
+    H, noise = torch.view_as_complex(stored["H"]), torch.view_as_complex(stored["noise"])
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        S = model.transmit(stored["image"], setting, 11)
+        received = model.receive(fast.apply_channel(S, H, 11, noise), H, setting, 11, size=(20, 38))
+    for name, got in (("S", torch.view_as_real(S)), ("received", received)):
+        torch.testing.assert_close(got, stored[f"{model.name}/{scheme}/{name}"], atol=1e-3, rtol=0)
+
+
+def test_a_stored_run_opens_and_goes_on(tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    result = Result.load(folder / "validation-alamouti-2x2-1_8.json")
+    assert (result.setting, result.split, len(result.points)) == (Setting(), "validation", 5)
+    *_, before, after = stjscc.train(out=folder, resume=True, steps=201).metrics
+    assert (before["step"], after["step"]) == (200, 201)
+    assert after["validation_psnr_db"] == pytest.approx(before["validation_psnr_db"], abs=0.2)
+
+
+def test_newer_formats_are_refused_by_name(tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    newer = pytest.raises(ValueError, match=r"format version 2.*Upgrade stjscc")
+    torch.save({"format": 2}, folder / "state.pt")
+    with newer:
+        stjscc.train(out=folder, resume=True)
+    (folder / "config.json").write_text(json.dumps({"format": 2}))
+    with newer:
+        stjscc.train(out=folder, resume=True)
+    with newer:
+        Result.load(folder / "config.json")
+    safetensors.torch.save_file({}, folder / "weights.safetensors", {"stjscc": '{"format": 2}'})
+    with newer:
+        stjscc.load(folder)
+
+
+def test_run_state_cannot_name_code(tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    torch.save({"format": 1, "log": print}, folder / "state.pt")
+    with pytest.raises(ValueError, match="holds more than tensors"):
+        stjscc.train(out=folder, resume=True)
