@@ -56,4 +56,4 @@ class OwnModel(nn.Module):
 
     def receive(self, Y, H, setting, snr_db, size):
         z_hat, _ = fast.equalize(setting.code, Y, H, snr_db)
-        return self.decoder(fast.to_reals(z_hat).view(len(Y), -1, 8, 8)) + 0.5
+        return self.decoder(fast.to_reals(z_hat).view(len(Y), -1, *setting.grid(size))) + 0.5

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 import stjscc
 from stjscc import Setting
 from stjscc.training import storage
+from stjscc.training.data.splits import load_training_data
 from stjscc.training.loop import train as train_module
 from stjscc.training.loop.batches import Batches
 from stjscc.training.loop.muon import Muon
@@ -194,6 +195,17 @@ def test_a_finished_run_is_never_changed(run, pixels, tmp_path):
     (folder / "state.pt").unlink()
     with pytest.raises(FileNotFoundError, match="cannot resume without"):
         stjscc.train(out=folder, resume=True)
+
+
+def test_a_folder_taken_while_the_data_loads_is_left_alone(run, cifar, monkeypatch):
+    def slowly(*sources):
+        shutil.copytree(run.folder, "a")
+        return load_training_data(*sources)
+
+    monkeypatch.setattr(train_module, "load_training_data", slowly)
+    with pytest.raises(FileExistsError, match="holds a run"):
+        stjscc.train(data=cifar, width=32, steps=1, out="a")
+    assert contents("a") == contents(run.folder)
 
 
 @pytest.mark.parametrize("trouble", ["nan", "full disk"])

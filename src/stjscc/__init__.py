@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .training.models.compact import CompactModel as CompactModel
     from .training.models.paper import PaperModel as PaperModel
     from .training.models.weights import load as load
+    from .training.sending.send import send as send
     from .training.setting import Setting as Setting
 
 __version__ = "0.1.0"
@@ -32,6 +33,7 @@ _HOMES = {
     "linear_baseline": "baselines.linear",
     "separation_bound": "baselines.separation",
     "load": "models.weights",
+    "send": "sending.send",
     "train": "loop.train",
 }
 

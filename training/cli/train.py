@@ -18,6 +18,9 @@ def train(
     steps: int | None = None,
     out: Path | None = None,
     resume: bool = False,
+    config: Path | None = None,
+    weights: Path | None = None,
+    photos: str | None = None,
     seed: int | None = None,
     width: int | None = None,
     batch_size: int | None = None,
@@ -28,6 +31,8 @@ def train(
 ) -> None:
     """Train a model through the channel, and write a run folder.
 
+    Under torchrun, the processes share each batch.
+
     Args:
         data: bundled, cifar10, or the path of CIFAR-10, a folder of images or a .npy file.
             [default: bundled]
@@ -37,23 +42,31 @@ def train(
         steps: The budget in updates, which makes a run repeatable.
         out: The run folder, new or empty. [default: a new one under runs/]
         resume: Continue the run in --out. Options that are left out come from the run.
+        config: A run's config.json, edited or not. Options that are left out come from it.
+        weights: Fine-tune these: shipped, a run folder or a weights file.
+        photos: Also train on large crops of these, so that power is shared well across a photo.
         seed: Of the first weights, the order of the images and the channels. [default: 0]
         width: Features in each hidden layer. [default: 96 for compact, 256 for paper]
-        batch_size: Images in a step. [default: 64 for compact, 32 for paper]
+        batch_size: Images in a step, over all processes. [default: 64 for compact, 32 for paper]
         learning_rate: Adam's peak rate. [default: 0.003 for compact, 0.0001 for paper]
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
         bf16: Run the networks in bfloat16. [default: where the hardware has it]
         compile: Compile the networks. [default: where it pays]
     """
-    link: Setting | None = None if resume else setting.resolve()
+    link: Setting | None = None if resume or config or weights else setting.resolve()
 
+    from ..loop.config import Config
     from ..loop.folder import RunFolder
+    from ..loop.team import launched
     from ..loop.train import train as run_training
+    from ..models.weights import load
 
-    if resume and out and setting.given:
-        earlier = RunFolder(out).earlier_config(resume=True)
-        link = setting.resolve(*(earlier.settings if earlier else ()))
-    with terminal.Bar() as bar:
+    if link is None and setting.given:
+        base = Config.load(config) if config else None
+        base = base or (RunFolder(out).earlier_config(resume=True) if resume and out else None)
+        known = base.settings if base else load(weights).trained_for if weights else {}
+        link = setting.resolve(*known)
+    with launched(), terminal.Bar() as bar:
         run = run_training(
             model,
             link,
@@ -63,6 +76,9 @@ def train(
             steps=steps,
             out=out,
             resume=resume,
+            config=config,
+            weights=weights,
+            photos=photos,
             seed=seed,
             width=width,
             batch_size=batch_size,

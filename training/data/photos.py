@@ -12,8 +12,12 @@ from PIL import Image, ImageCms, ImageOps
 from torch import Tensor
 
 from ..setting import CROP
+from ..storage import replacing
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
+
+MAX_PIXELS = 256_000_000
+"""The largest picture that is read. The largest cameras make 200 million pixels."""
 
 # The photos that come inside scikit-image. Each belongs to one split, so crops never overlap.
 _BUNDLED = {
@@ -29,8 +33,7 @@ _BUNDLED = {
 def read_photo(path: Path) -> Tensor:
     """Return a file's picture as 8-bit sRGB, (3, H, W): upright, and on white if transparent."""
     try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
+        image = _open_upright(path)
         if image.mode.startswith("I;16"):
             return _to_tensor(Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8)))
         if image.mode in ("I", "F"):
@@ -40,8 +43,28 @@ def read_photo(path: Path) -> Tensor:
         if alpha is not None:
             image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
         return _to_tensor(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError) as error:
         raise ValueError(f"cannot read the image {path}: {error}") from None
+
+
+def write_photo(path: Path, pixels: Tensor) -> None:
+    """Write 8-bit (3, H, W) pixels without loss, in the format of the file's ending."""
+    kind = Image.registered_extensions()[path.suffix.lower()]
+    with replacing(path) as file:
+        image = Image.fromarray(pixels.permute(1, 2, 0).numpy())
+        image.save(file, kind, lossless=True, compress_level=3)
+
+
+def _open_upright(path: Path) -> Image.Image:
+    # Pillow's own limit lies below real cameras, and is a global that no argument overrides.
+    theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with Image.open(path, formats=["PNG", "JPEG", "WEBP", "TIFF", "BMP"]) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise ValueError(f"{file.width}×{file.height} is past {MAX_PIXELS:,} pixels")
+            return ImageOps.exif_transpose(file)
+    finally:
+        Image.MAX_IMAGE_PIXELS = theirs
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:
@@ -101,18 +124,18 @@ def bundled_photos(split: str) -> list[Tensor]:
     return [_to_tensor(photo.reduce(factor)) for photo in photos for factor in (1, 2, 4)]
 
 
-def cut_crops(photos: Sequence[Tensor] | Tensor, most: int) -> Tensor:
-    """Return about `most` or fewer 32×32 crops, shuffled, and the same ones on every call."""
+def cut_crops(photos: Sequence[Tensor] | Tensor, most: int, side: int = CROP) -> Tensor:
+    """Return about `most` or fewer square crops, shuffled, and the same ones on every call."""
     rng = np.random.default_rng(0)
     crops = []
     for photo in photos:
         # A small photo has its last row and column repeated.
-        rows, columns = (torch.arange(max(n, CROP)).clamp(max=n - 1) for n in photo.shape[1:])
-        if min(photo.shape[1:]) < CROP:
+        rows, columns = (torch.arange(max(n, side)).clamp(max=n - 1) for n in photo.shape[1:])
+        if min(photo.shape[1:]) < side:
             photo = photo[:, rows][:, :, columns]
-        windows = photo.unfold(1, CROP, 1).unfold(2, CROP, 1).movedim(0, 2)
+        windows = photo.unfold(1, side, 1).unfold(2, side, 1).movedim(0, 2)
         places = windows.shape[0] * windows.shape[1]
-        count = max(1, min(most // len(photos), places // 32))
+        count = max(1, min(most // len(photos), places // side))
         top, left = np.divmod(rng.choice(places, count, replace=False), windows.shape[1])
         crops.append(windows[top, left])
     joined = torch.cat(crops)

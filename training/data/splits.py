@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ Data = StrPath | Tensor
 
 _MOST_CROPS = {"train": 100_000, "validation": 5_000, "test": 5_000}
 _TENSOR = "a tensor of shape"
+_PHOTO_SIDE, _MOST_PHOTO_CROPS = 4 * CROP, 4_000
 _BATCH_PIXELS = 128 * CROP * CROP
 
 
@@ -65,6 +67,16 @@ class Images:
                 start += len(batch)
 
 
+@dataclass(frozen=True)
+class TrainingData:
+    """What a run reads: 32×32 images, those held out, and large crops of photos if it has any."""
+
+    train: Tensor
+    validation: Images
+    photos: Tensor | None
+    checksum: int
+
+
 def cache_folder() -> Path:
     """Return where downloads and codec tables are kept: `$STJSCC_CACHE`, or the user's cache."""
     return Path(os.environ.get("STJSCC_CACHE") or pooch.os_cache("stjscc")).expanduser()
@@ -92,13 +104,24 @@ def load_split(data: Data, split: str) -> Images:
     items, has_test_split = _open(data, name, test=split == "test")
     if split == "test":
         return Images(name, split if has_test_split else "all", items)
-    if len(items) < 2:
-        raise ValueError(f"training needs two images, one of them for validation; {name} has one.")
-    held_out = max(1, len(items) // 10)
-    items = items[:-held_out] if split == "train" else items[-held_out:]
+    items = _divide(items, name)[split]
     if not (isinstance(items, Tensor) and items.shape[2:] == (CROP, CROP)):
         items = cut_crops(items, _MOST_CROPS[split])
     return Images(name, split, items)
+
+
+def load_training_data(data: Data, photos: Data | None) -> TrainingData:
+    """Load all that a run needs. No test image is read, and no validation photo is cropped."""
+    train, validation = load_split(data, "train").pixels, load_split(data, "validation")
+    crops = None if photos is None else _photo_crops(photos)
+    checksum = 0
+    for source, pixels in ((data, train), (photos, crops)):
+        # The bundled photos are known by name: their bytes can change with the JPEG library.
+        if source is not None and pixels is not None:
+            is_bundled = data_name(source) == "bundled"
+            content = b"bundled" if is_bundled else pixels.contiguous().numpy().data
+            checksum = zlib.crc32(content, checksum)
+    return TrainingData(train, validation, crops, checksum)
 
 
 def select(data: Data | Images, split: str, limit: int | None = None) -> Images:
@@ -112,6 +135,23 @@ def load_prior(scored: Images, train_data: Data | Images | None) -> Images:
         is_apart = scored.split != "all" and not scored.data.startswith(_TENSOR)
         train_data = scored.data if is_apart else "bundled"
     return select(train_data, "train")
+
+
+def _divide(items: Tensor | PhotoFiles, name: str) -> dict[str, Tensor | PhotoFiles]:
+    if len(items) < 2:
+        raise ValueError(f"training needs two images, one of them for validation; {name} has one.")
+    held_out = max(1, len(items) // 10)
+    return {"train": items[:-held_out], "validation": items[-held_out:]}
+
+
+def _photo_crops(photos: Data) -> Tensor:
+    name = data_name(photos)
+    if name == "bundled":
+        return cut_crops(bundled_photos("train"), _MOST_PHOTO_CROPS, _PHOTO_SIDE)
+    items = _divide(_open(photos, name, test=False)[0], name)["train"]
+    if isinstance(items, Tensor) and min(items.shape[2:]) < _PHOTO_SIDE:
+        raise ValueError(f"photos need {_PHOTO_SIDE} pixels a side, which those of {name} lack.")
+    return cut_crops(items[:: 1 + len(items) // _MOST_PHOTO_CROPS], _MOST_PHOTO_CROPS, _PHOTO_SIDE)
 
 
 def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | PhotoFiles, bool]:

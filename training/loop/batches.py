@@ -1,8 +1,13 @@
-"""Training batches, cut from images that stay on the device."""
+"""What each step trains on. It depends on the seed and the step's number alone."""
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from ..setting import CROP, Setting
+
+PHOTO_PERIOD = 7
+"""With photos, the last of every so many steps trains on them."""
 
 
 def derive_seed(*key: int) -> int:
@@ -11,7 +16,7 @@ def derive_seed(*key: int) -> int:
 
 
 class Batches:
-    """Each epoch goes through the images in a new order, which depends on the seed alone.
+    """Each epoch goes through the images, which stay on the device, in a new order.
 
     The last, incomplete batch is left out, so that every step has the shape that was compiled.
     """
@@ -33,3 +38,31 @@ class Batches:
             half = (self.size + step % 2) // 2
             batch[:half] = batch[:half].flip(3)
         return batch / 255
+
+
+class PhotoBatches(Batches):
+    """Large crops, with about as many pixels in a batch as `beside` has, for `parts` processes.
+
+    Photos are few, so they are also turned, and some have their red and blue exchanged.
+    """
+
+    def __init__(self, pixels: Tensor, beside: Batches, parts: int) -> None:
+        size = parts * max(1, beside.size * CROP**2 // (pixels.shape[2] ** 2 * parts))
+        pixels = pixels if len(pixels) >= size else pixels.repeat(size, 1, 1, 1)
+        super().__init__(pixels, size, beside.seed, flips=beside.flips)
+
+    def __getitem__(self, step: int) -> Tensor:
+        turns, colours = np.random.default_rng((self.seed, step, 1)).integers(4, size=2)
+        batch = super().__getitem__(step).rot90(int(turns), (2, 3))
+        return batch if colours else batch.flip(1)
+
+
+def lesson(
+    step: int, rota: list[Setting], batches: Batches, photos: Batches | None
+) -> tuple[Setting, Tensor]:
+    """Return a step's setting and images. Crops and photos each go through the rota in turn."""
+    count, source = step, batches
+    if photos:
+        rounds, place = divmod(step, PHOTO_PERIOD)
+        count, source = (rounds, photos) if place == PHOTO_PERIOD - 1 else (step - rounds, batches)
+    return rota[count % len(rota)], source[count]

@@ -3,7 +3,9 @@
 import io
 import json
 import pickle
+import uuid
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,8 @@ import torch
 
 from ..models import weights
 from ..setting import Setting
-from ..storage import check_format, read_json, versions, write_bytes, write_json
-from .config import Config
-
-FORMAT = 1
+from ..storage import check_format, write_bytes
+from .config import FORMAT, Config
 
 
 @dataclass
@@ -56,6 +56,11 @@ class RunFolder:
         self.psnr_curve = path / "psnr-against-snr.png"
         self.reconstructions = path / "reconstructions.png"
 
+    @staticmethod
+    def new_name() -> str:
+        """Return a folder that no other run picks, not even one that starts in the same second."""
+        return f"runs/{datetime.now():%Y-%m-%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+
     def validation(self, setting: Setting) -> Path:
         """Return the file with the best weights' validation curve in one setting."""
         return self.path / f"validation-{setting.slug}.json"
@@ -63,13 +68,7 @@ class RunFolder:
     def earlier_config(self, *, resume: bool) -> Config | None:
         """Return the configuration of the run to resume, if any. Refuse to overwrite anything."""
         if resume and self.config.exists():
-            stored = read_json(self.config)
-            check_format(self.config, stored.pop("format", None), FORMAT)
-            stored.pop("versions", None)
-            try:
-                return Config.from_json(stored)
-            except (KeyError, TypeError, ValueError) as error:
-                raise ValueError(f"{self.config} is not a run's configuration: {error}") from None
+            return Config.load(self.config)
         if self.config.exists():
             raise FileExistsError(f"{self.path} holds a run. Resume it, or choose another folder.")
         if self.path.exists() and any(f.suffix != ".partial" for f in self.path.iterdir()):
@@ -77,10 +76,10 @@ class RunFolder:
         return None
 
     def begin(self, config: Config) -> None:
-        """Record the configuration and versions, and drop curves that training will outdate."""
-        for setting in config.settings:
-            self.validation(setting).unlink(missing_ok=True)
-        write_json(self.config, {"format": FORMAT} | config.to_json() | {"versions": versions()})
+        """Record the configuration, and drop what a kill left half written or training outdates."""
+        for file in (*map(self.validation, config.settings), *self.path.glob(".*.partial")):
+            file.unlink(missing_ok=True)
+        config.save(self.config)
 
     def write_state(self, log: Log, parts: list[Any]) -> None:
         """Save the log and the `state_dict` of each part, and write the metrics from the log."""
@@ -90,17 +89,15 @@ class RunFolder:
         write_bytes(self.metrics, "".join(f"{json.dumps(row)}\n" for row in log.checks).encode())
         write_bytes(self.state, buffer.getvalue())
 
-    def read_state(self, parts: list[Any]) -> Log:
-        """Restore the parts and return the log. With no save yet, the log is new."""
+    def read_state(self) -> tuple[Log, list[Any]]:
+        """Return the log and the parts' states. With no save yet, a new log and no states."""
         if not self.state.exists():
             if self.weights.exists():
                 raise FileNotFoundError(f"cannot resume without {self.state}, which is gone.")
-            return Log()
+            return Log(), []
         try:
             state = torch.load(self.state, "cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
             raise ValueError(f"{self.state} is damaged, or holds more than tensors.") from None
         check_format(self.state, state.get("format"), FORMAT)
-        for part, stored in zip(parts, state["parts"], strict=True):
-            part.load_state_dict(stored)
-        return Log(**state["log"])
+        return Log(**state["log"]), state["parts"]

@@ -98,7 +98,7 @@ class BudgetRecipe(Recipe):
             torch.optim.Adam(rest, rate, betas=(0.9, 0.99), fused=True)
         ]
         if hidden:
-            self.optimizers.append(Muon(hidden, 4 * rate, weight_decay=0.02, dtype=dtype))
+            self.optimizers.append(Muon(hidden, 2.5 * rate, weight_decay=0.02, dtype=dtype))
 
     def loss(self, mse: Tensor) -> Tensor:
         # The floor is about the error of rounding to 8 bits, below which nothing is gained.

@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,24 +11,25 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 
-from ... import fast
 from .. import hardware
-from ..data.splits import Images
+from ..data.splits import TrainingData
 from ..evaluation.evaluate import evaluate
 from ..evaluation.metrics import psnr
 from ..models import weights
-from ..models.interface import as_model, check_signal, device_of
-from ..setting import CROP
-from .batches import Batches, derive_seed
+from ..models.interface import device_of
+from .batches import Batches, PhotoBatches, derive_seed, lesson
 from .config import Config
 from .folder import RunFolder
+from .link import EndToEnd
 from .recipes import RECIPES
 from .signals import deferred_interrupts
+from .team import Team
 
 logger = logging.getLogger(__name__)
 
 _SHORTEST_EPOCH = 200  # steps; on less data, several passes count as an epoch
 _SECONDS_PER_STATUS = 0.5
+_MOST_VALIDATED = 5000  # images at one SNR, over all settings
 
 
 @dataclass(frozen=True)
@@ -56,26 +56,36 @@ class Trainer:
         model: nn.Module,
         config: Config,
         folder: RunFolder,
-        train: Tensor,
-        validation: Images,
+        data: TrainingData,
         dtype: torch.dtype,
+        team: Team,
     ) -> None:
-        self.model, self.config, self.folder, self.validation = model, config, folder, validation
-        self.device = device_of(model)
+        self.model, self.config, self.folder, self.team = model, config, folder, team
+        self.device, self.validation = device_of(model), data.validation
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, dtype == torch.bfloat16)
         self.recipe = RECIPES[config.recipe](model, config.learning_rate, dtype)
         self.batches = Batches(
-            train.to(self.device), config.batch_size, config.seed, flips=self.recipe.flips
+            data.train.to(self.device), config.batch_size, config.seed, flips=self.recipe.flips
         )
+        if self.batches.size % team.size:
+            raise ValueError(
+                f"{team.size} processes cannot share a batch of {self.batches.size} images. "
+                f"Choose a batch size that is a multiple of {team.size}."
+            )
+        self.photos = None
+        if data.photos is not None:
+            self.photos = PhotoBatches(data.photos.to(self.device), self.batches, team.size)
         self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
-        self.settings = list(config.settings.items())
+        self.rota = config.rota()
+        self.link: nn.Module = EndToEnd(model, team)
         self.parts = [model, *self.recipe.parts()]
-        self.log = folder.read_state(self.parts)
-        # The bundled photos are known by name: their bytes can change with the JPEG library.
-        checksum = 0 if config.data == "bundled" else zlib.crc32(train.contiguous().numpy().data)
-        if self.log.step and self.log.data_checksum != checksum:
-            raise ValueError(f"cannot resume: {config.data} is not the data that the run began on.")
-        self.log.data_checksum = checksum
+        self.log, states = team.lead(folder.read_state)
+        for part, state in zip(self.parts, states, strict=bool(states)):
+            part.load_state_dict(state)
+        if self.log.step and self.log.data_checksum != data.checksum:
+            names = " with ".join(filter(None, (config.data, config.photos)))
+            raise ValueError(f"cannot resume: {names} is not the data that the run began on.")
+        self.log.data_checksum = data.checksum
         self.recent: list[Tensor] = []  # each step's loss and PSNR, still on the device
         self.window: list[list[float]] = []  # the same, read back, since the last check
 
@@ -106,27 +116,33 @@ class Trainer:
         with deferred_interrupts() as interrupts, ExitStack() as compilation:
             if compile:
                 self._compile(compilation)
-            mark = time.monotonic()
-            while self.done < 1 and not interrupts:
+            self.link = self.team.averaging(self.link)
+            mark, interrupted = time.monotonic(), 0.0
+            while self.done < 1 and not interrupted:
                 stage = self.config.stage(log.step, log.seconds)
                 self.step()
                 now = time.monotonic()
-                log.seconds = now - began
+                log.seconds, silence, interrupted = self.team.highest(
+                    now - began, now - mark, len(interrupts)
+                )
                 is_check = (
                     self.done == 1
                     or self._ends_epoch
                     or self.config.stage(log.step, log.seconds) > stage
                 )
-                if is_check or interrupts or now - mark > _SECONDS_PER_STATUS:
+                if is_check or interrupted or silence > _SECONDS_PER_STATUS:
                     status = self._read_back(mark)
-                    if progress:
+                    if progress and self.team.leads:
                         progress(status)
                     if is_check:
                         self._check()
+                        (interrupted,) = self.team.highest(len(interrupts))
                     mark = time.monotonic()
-            if interrupts:
+            if interrupted:
                 self._save()
                 logger.info("Saved at step %d. Resume the run to go on.", log.step)
+        if interrupted:  # the signal went to another process
+            raise KeyboardInterrupt
 
     def step(self) -> None:
         """Make one update."""
@@ -136,21 +152,13 @@ class Trainer:
 
     def _backward(self) -> None:
         """Send one batch through the link, and leave the loss's gradients on the model."""
-        step, model = self.log.step, as_model(self.model)
-        seed = derive_seed(self.config.seed, step)
-        hardware.default_generator(self.device).manual_seed(seed)
-        setting, (low, high) = self.settings[step % len(self.settings)]
-        images = self.batches[step]
-        snr_db = torch.empty(len(images), device=self.device).uniform_(low, high)
-        H = fast.draw_channel(setting.nr, setting.nt, batch=[len(images)], device=self.device)
+        key = self.config.seed, self.log.step
+        draws = torch.Generator(self.device).manual_seed(derive_seed(*key))
+        # For what a model draws itself, such as dropout.
+        hardware.default_generator(self.device).manual_seed(derive_seed(*key, 1 + self.team.rank))
+        setting, images = lesson(self.log.step, self.rota, self.batches, self.photos)
         with self.autocast:
-            S = model.transmit(images, setting, snr_db)
-            if step < len(self.settings):
-                check_signal(S, setting, (CROP, CROP))
-            noise = fast.draw_noise((len(S), setting.nr, S.shape[2]), device=self.device)
-            Y = fast.apply_channel(S, H, snr_db, noise)
-            received = model.receive(Y, H, setting, snr_db, size=(CROP, CROP))
-        mse = (received.float() - images).square().mean((1, 2, 3))
+            mse = self.link(images, setting, self.config.settings[setting], draws)
         loss = self.recipe.loss(mse)
         self.model.zero_grad()
         loss.backward()
@@ -169,7 +177,7 @@ class Trainer:
 
     def _read_back(self, since: float) -> Status:
         """Fetch the recent losses. This is the only place where a step waits for the device."""
-        rows, log = torch.stack(self.recent).tolist(), self.log
+        rows, log = self.team.mean(torch.stack(self.recent)).tolist(), self.log
         self.recent.clear()
         self.window += rows
         if not all(math.isfinite(loss) for loss, _ in rows):
@@ -184,21 +192,12 @@ class Trainer:
         )
 
     def _check(self) -> None:
-        """Validate at the middle of each setting's SNR range, keep the best weights, and save."""
+        """Validate, let the recipe know, and save."""
         log = self.log
         self._require_finite_weights()
         log.validation_images = log.validation_images or self.affordable(passes=1)
-        images = self.validation.first(log.validation_images)
-        with self.autocast, torch.compiler.set_stance("force_eager"):
-            points = [
-                evaluate(self.model, setting, images, fmean(snrs), structural=False).points[0]
-                for setting, snrs in self.settings
-            ]
-        psnr_db = fmean(point.psnr_db for point in points)
-        if log.best_psnr_db is None or psnr_db > log.best_psnr_db:
-            weights.save(self.model, self.folder.weights, step=log.step, validation_psnr_db=psnr_db)
+        psnr_db, mse = self.team.lead(self._validate)
         if self._ends_epoch:
-            mse = fmean(point.per_image["mse"].mean() for point in points)
             log.converged = self.recipe.end_epoch(mse)
         loss, train_psnr_db = map(fmean, zip(*self.window, strict=True))
         self.window.clear()
@@ -214,14 +213,28 @@ class Trainer:
         )
         self._save()
 
+    def _validate(self) -> tuple[float, float]:
+        """Return PSNR and MSE at the middle of the SNR ranges, and keep the best weights."""
+        log = self.log
+        images = self.validation.first(log.validation_images)
+        with self.autocast, torch.compiler.set_stance("force_eager"):
+            points = [
+                evaluate(self.model, setting, images, fmean(snrs), structural=False).points[0]
+                for setting, snrs in self.config.settings.items()
+            ]
+        psnr_db = fmean(point.psnr_db for point in points)
+        if log.best_psnr_db is None or psnr_db > log.best_psnr_db:
+            weights.save(self.model, self.folder.weights, step=log.step, validation_psnr_db=psnr_db)
+        return psnr_db, fmean(point.per_image["mse"].mean() for point in points)
+
     def affordable(self, passes: int) -> int:
         """Return how many validation images, in `passes` per setting, are cheap beside training."""
-        trained = self.log.step * self.batches.size
-        return min(len(self.validation), max(64, trained // (8 * passes * len(self.settings))))
+        total = min(self.log.step * self.batches.size // (8 * passes), _MOST_VALIDATED)
+        return min(len(self.validation), max(64, total // len(self.config.settings)))
 
     def _save(self) -> None:
         self._require_finite_weights()
-        self.folder.write_state(self.log, self.parts)
+        self.team.lead(lambda: self.folder.write_state(self.log, self.parts))
 
     def _require_finite_weights(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
