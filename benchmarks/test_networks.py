@@ -9,10 +9,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from stjscc import CompactModel, PaperModel, Setting, fast
 from stjscc.training import hardware
-from stjscc.training.data.splits import Images
+from stjscc.training.data.splits import Images, TrainingData
 from stjscc.training.loop.config import Config
 from stjscc.training.loop.folder import RunFolder
 from stjscc.training.loop.recipes import RECIPES
+from stjscc.training.loop.team import Team
 from stjscc.training.loop.trainer import Trainer
 
 SETTING = Setting()
@@ -59,9 +60,10 @@ def test_training_step(measure, kind, recipe, tuned, device):
     if not tuned:
         model.to(memory_format=torch.contiguous_format)
     pixels = torch.randint(256, (4096, 3, 32, 32), dtype=torch.uint8)
-    config = Config({}, {SETTING: (9, 17)}, "noise", recipe, batch, None, 0, None, 10**6)
+    config = Config({}, {SETTING: (9, 17)}, "noise", recipe, batch, seed=0, steps=10**6)
     dtype = hardware.fast_dtype(device) if tuned else torch.float32
-    trainer = Trainer(model, config, RunFolder(Path()), pixels, Images("", "", pixels), dtype)
+    data = TrainingData(pixels, Images("", "", pixels), photos=None, checksum=0)
+    trainer = Trainer(model, config, RunFolder(Path()), data, dtype, Team())
     with hardware.compiled(model) if tuned else nullcontext():
         measure(
             f"training step, {kind.name}",

@@ -7,7 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import stjscc
 from stjscc import CompactModel, PaperModel, Setting, fast
 from stjscc.training import hardware
-from stjscc.training.models import weights
+from stjscc.training.models import patches, weights
 from stjscc.training.reproduce.published import learned_curves
 
 each_model = pytest.mark.parametrize("kind", [CompactModel, PaperModel])
@@ -21,8 +21,8 @@ def narrow(kind, settings):
 def through(model, setting, images, snr_db=10.0):
     generator = torch.Generator().manual_seed(0)
     S = model.transmit(images, setting, snr_db)
-    H = fast.draw_channel(setting.nr, setting.nt, generator, batch=[len(S)]).to(S.device)
-    noise = fast.draw_noise((len(S), setting.nr, S.shape[2]), generator).to(S.device)
+    H = fast.draw_channel(setting.nr, setting.nt, generator, batch=[len(S)]).to(S)
+    noise = fast.draw_noise((len(S), setting.nr, S.shape[2]), generator).to(S)
     Y = fast.apply_channel(S, H, snr_db, noise)
     return S, model.receive(Y, H, setting, snr_db, size=images.shape[2:])
 
@@ -56,7 +56,8 @@ def test_the_papers_model_has_the_authors_size():
 @pytest.mark.parametrize("setting", [*learned_curves(), Setting(SCRAMBLED)], ids=str)
 def test_every_weight_gets_a_gradient_in_every_setting(kind, setting, device):
     model = narrow(kind, setting).to(device)
-    _, grads = gradients(model, setting, torch.rand(2, 3, 32, 32, device=device))
+    size = (1, 3, 64, 64) if kind is CompactModel else (2, 3, 32, 32)  # it has weights for photos
+    _, grads = gradients(model, setting, torch.rand(size, device=device))
     assert all(gradient.isfinite().all() and gradient.any() for gradient in grads)
 
 
@@ -98,6 +99,26 @@ def test_attention_stays_within_its_window():
     block = narrow(CompactModel, Setting()).encoder[1]
     tokens, condition = torch.randn(2, 16, 19, 32), torch.randn(2, 32)
     assert_close(block(tokens, condition)[:, 8:, 8:16], block(tokens[:, 8:, 8:16], condition))
+
+
+@pytest.mark.parametrize("depth", [1, 4, 5])
+@pytest.mark.parametrize(
+    "setting", [Setting(), MULTIPLEXING, Setting("multiplexing", ratio="5/96")], ids=str
+)
+def test_tiles_leave_no_seams(setting, depth, monkeypatch):
+    model = randomized(CompactModel(setting, 32, depth, depth)).double()
+    images = torch.rand(1, 3, 171, 210, dtype=torch.float64)
+    with torch.no_grad():
+        whole = through(model, setting, images)
+        monkeypatch.setattr(patches, "_TILE", 24)
+        assert_close(through(model, setting, images), whole, rtol=0, atol=1e-10)
+
+
+def test_the_patch_transform_is_undone_and_starts_with_brightness():
+    transform, pixels = patches.PatchTransform(), torch.rand(2, 1, 1, 3, 4, 4)
+    coefficients = transform.analyse(pixels)
+    assert_close(transform.synthesise(coefficients), pixels)
+    assert transform.analyse(torch.ones_like(pixels))[..., 1:].abs().max() < 1e-5
 
 
 @each_model

@@ -4,12 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
 import stjscc
 from stjscc import Result, Setting, fast
+from stjscc.training.cli import main
+from stjscc.training.data.photos import read_photo
+from stjscc.training.sending.samples import load_reception
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 
@@ -38,6 +42,14 @@ def test_a_stored_run_opens_and_goes_on(tmp_path):
     assert after["validation_psnr_db"] == pytest.approx(before["validation_psnr_db"], abs=0.2)
 
 
+def test_stored_samples_are_received():
+    np.savez("heard.npz", Y=np.load(STORED / "sent.npz")["S"], H=np.eye(2), noise_var=0)
+    files = [str(STORED / "sent.npz"), "heard.npz"]
+    main(["receive", *files, "--weights", str(STORED / "run"), "--out", "a.png"])
+    sent = safetensors.torch.load_file(STORED / "signals.safetensors")["image"][0]
+    assert (read_photo(Path("a.png")) / 255 - sent).square().mean() < sent.var() / 4
+
+
 def test_newer_formats_are_refused_by_name(tmp_path):
     folder = shutil.copytree(STORED / "run", tmp_path / "run")
     newer = pytest.raises(ValueError, match=r"format version 2.*Upgrade stjscc")
@@ -49,6 +61,9 @@ def test_newer_formats_are_refused_by_name(tmp_path):
         stjscc.train(out=folder, resume=True)
     with newer:
         Result.load(folder / "config.json")
+    np.savez("sent.npz", format=2)
+    with newer:
+        load_reception([Path("sent.npz")])
     safetensors.torch.save_file({}, folder / "weights.safetensors", {"stjscc": '{"format": 2}'})
     with newer:
         stjscc.load(folder)

@@ -78,7 +78,9 @@ class PatchModel(nn.Module, ABC):
         Y, H = Y.to(precision), H.to(precision).expand(len(Y), -1, -1)
         images = self.synthesise(Y, H, setting, self._per_image(snr_db, Y), setting.grid(size))
         images = images[..., : size[0], : size[1]].to(self._dtype)
-        return images if self.training else images.clamp(0, 1)
+        if self.training:
+            return images
+        return images.clamp(0, 1) if images.requires_grad else images.clamp_(0, 1)
 
     def check_setting(self, setting: Setting) -> None:
         """Refuse a setting whose problem these weights have not learned."""
@@ -87,6 +89,11 @@ class PatchModel(nn.Module, ABC):
             raise ValueError(
                 f"these weights do not cover {setting}. They cover: {'; '.join(map(str, known))}."
             )
+
+    def prepare_for(self, settings: Iterable[Setting]) -> None:
+        """Get ready to train on more settings, or refuse those that the layers cannot serve."""
+        for setting in settings:
+            self.check_setting(setting)
 
     @property
     def _dtype(self) -> torch.dtype:

@@ -54,6 +54,7 @@ class ConvolutionBlock(Block):
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.neighbours = GridConv(width, width, groups=width, bias=False)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         return x + self.mlp(self.neighbours(x), condition)
@@ -78,6 +79,11 @@ class AttentionBlock(Block):
 def make_blocks(width: int, depth: int) -> nn.ModuleList:
     """Return blocks that take turns at convolution and attention."""
     return nn.ModuleList((ConvolutionBlock, AttentionBlock)[i % 2](width) for i in range(depth))
+
+
+def reach(blocks: nn.ModuleList) -> int:
+    """Return how many tokens beyond a set of whole windows can affect it, in whole windows."""
+    return _WINDOW * (len(blocks) // 2 + len(blocks) % 2)
 
 
 def zeroed(layer: L) -> L:

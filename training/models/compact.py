@@ -1,46 +1,47 @@
 """The compact model: one small trunk for any number of settings.
 
 Each 4×4 patch is a token, and nothing is resampled. Only the first and last layers depend on the
-latent's length, so each problem adds a thin head and shares the rest.
+latent's length, so each kind of link adds a thin head and shares the rest.
 """
 
+import copy
 import math
 from collections.abc import Iterable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ... import fast
-from ..setting import PATCH, Setting, Size
+from ...fast._real import transform
+from ..setting import Coverage, Setting, Size
 from .base import PatchModel
-from .blocks import CONDITION, HEAD, Block, GridConv, make_blocks, zeroed
+from .blocks import CONDITION, HEAD, Block, make_blocks, reach, zeroed
+from .heads import COMMON_VALUES, Head, LatentLayers, head_key
+from .link_features import error_features, link_features
+from .patches import COEFFICIENTS, PatchTransform, as_patches, blank_images, fill_by_tiles
+from .waves import STRONG, Demodulator, Waves
 
-_PIXELS = 3 * PATCH**2
-_PIXEL_GAIN = 4.0  # centred pixels then have about unit variance
-_LINK_FEATURES = 2
+_WAVE_GAIN = 3.0  # so that a fresh code leans on the waves, and training finds their use
+_PHOTO_PATCHES = 256  # from 64×64 pixels on, an image's parts compete for power
 
 
-class Head(nn.Module):
-    """The layers that belong to one problem: one latent length, and one way to mix symbols."""
+class Condition(nn.Module):
+    """Turns what a head makes of the link into the vector that steers the blocks."""
 
-    def __init__(self, setting: Setting, width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        values = setting.values_per_patch
-        self.to_latent = nn.Linear(width, values)
-        self.from_latent = nn.Linear(values, width)
-        # A linear code runs beside each network, which then only has to improve on it.
-        self.encoder_skip = GridConv(_PIXELS, values)
-        self.decoder_skip = zeroed(GridConv(values, _PIXELS))
-        self.encoder_condition = nn.Linear(_LINK_FEATURES, CONDITION)
-        mixed = 1 if setting.code.is_orthogonal else 2 * setting.code.m
-        self.decoder_condition = nn.Linear(_LINK_FEATURES + mixed + mixed**2, CONDITION)
-        if not setting.code.is_orthogonal:
-            self.guess = zeroed(nn.Linear(width, values))
-            self.surprise = nn.Linear(values, width, bias=False)
+        self.photo = nn.Parameter(torch.zeros(CONDITION))  # it stays zero without photos
+        self.mix = nn.Linear(CONDITION, CONDITION)
+
+    def forward(self, link: Tensor, grid: Size) -> Tensor:
+        is_photo = grid[0] * grid[1] >= _PHOTO_PATCHES
+        return functional.silu(self.mix(functional.silu(link + is_photo * self.photo)))
 
 
 class CompactModel(PatchModel):
-    """A network of well under a million parameters that trains in minutes on a CPU.
+    """A network of about a million parameters that trains in minutes on a CPU.
 
     The encoder is told the mean SNR and the diversity. The decoder is also told what this draw
     of H leaves after equalising, which the paper's decoder is not.
@@ -68,85 +69,103 @@ class CompactModel(PatchModel):
             raise ValueError(
                 f"the compact model's width must be a multiple of {HEAD}, not {width}."
             )
-        problems = {setting.problem: setting for setting in self.settings}
-        self._problems = list(problems)
-        self.heads = nn.ModuleList(Head(s, width) for s in problems.values())
-        self.from_pixels = nn.Linear(_PIXELS, width)
-        self.to_pixels = zeroed(nn.Linear(width, _PIXELS))
+        self.patches, self.waves = PatchTransform(), Waves(width)
+        self.from_coefficients = nn.Linear(COEFFICIENTS, width)
+        self.from_waves = nn.Linear(width, width, bias=False)
         self.encoder = make_blocks(width, encoder_depth)
         self.decoder = make_blocks(width, decoder_depth)
-        self.encoder_condition, self.decoder_condition = (
-            nn.Sequential(nn.SiLU(), nn.Linear(CONDITION, CONDITION), nn.SiLU()) for _ in range(2)
+        self.demodulators = nn.ModuleList(
+            Demodulator(width) for _ in range(decoder_depth // 2, decoder_depth)
         )
+        self.to_coefficients = zeroed(nn.Linear(width, COEFFICIENTS))
+        self.encoder_condition, self.decoder_condition = Condition(), Condition()
+        self.common = LatentLayers(COMMON_VALUES, width, bias=False)
+        self.heads = nn.ModuleList()
+        self._head_of: dict[object, Head] = {}
+        self.prepare_for(self.settings)
+
+    def prepare_for(self, settings: Iterable[Setting]) -> None:
+        """Add the heads that are missing: copies of a trained one that fits, or else fresh."""
+        for setting in settings:
+            if head_key(setting) in self._head_of:
+                continue
+            if any(known.problem == setting.problem for known in self.trained_for):
+                head = copy.deepcopy(self._nearest(setting)[0])
+            else:
+                head = Head(setting, self.options["width"]).to(self.waves.phases)
+            self.heads.append(head)
+            self._head_of[head_key(setting)] = head
+            self.settings = tuple(dict.fromkeys([*self.settings, setting]))
 
     def analyse(self, images: Tensor, setting: Setting, snr_db: Tensor) -> Tensor:
-        head = self._head(setting)
-        condition = self.encoder_condition(head.encoder_condition(_link_features(setting, snr_db)))
-        patches = _to_patches((images - 0.5) * _PIXEL_GAIN)
-        tokens = self.from_pixels(patches)
-        for block in self.encoder:
-            tokens = block(tokens, condition)
-        return head.to_latent(tokens).to(images.dtype) + head.encoder_skip(patches)
+        (head, seen), patches = self._nearest(setting), as_patches(images)
+        link = head.encoder_condition(link_features(setting, snr_db, seen))
+        condition = self.encoder_condition(link, patches.shape[1:3])
+        latent = images.new_empty(*patches.shape[:3], setting.values_per_patch)
+        fill_by_tiles(latent, partial(self._encode, head, condition), patches, reach(self.encoder))
+        return latent
 
     def synthesise(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
     ) -> Tensor:
-        head, code = self._head(setting), setting.code
+        (head, seen), code = self._nearest(setting), setting.code
         # Real values of unit variance, and the share of them that the equaliser leaves unknown.
         equalized = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
         equalized = equalized.unflatten(1, (*grid, -1))
         unknown = 2 * fast.error_covariance(code, H, snr_db)
         if code.is_orthogonal:
             unknown = unknown[:, :1, :1]
-        features = torch.cat([_link_features(setting, snr_db), _error_features(unknown)], 1)
-        condition = self.decoder_condition(head.decoder_condition(features))
+        features = [link_features(setting, snr_db, seen), error_features(unknown, seen)]
+        # Statistics of the whole latent reveal by how much normalising the power has scaled it.
+        mean = equalized.mean((1, 2))
+        log_spread = (equalized.square().mean((1, 2)) - mean.square() + 1e-3).log() / 2
+        summary = head.summary(torch.cat([mean, log_spread], 1))
+        link = head.decoder_condition(torch.cat(features, 1)) + summary
+        decode = partial(self._decode, head, self.decoder_condition(link, grid), unknown)
+        images = blank_images(equalized, grid)
+        fill_by_tiles(as_patches(images), decode, equalized, reach(self.decoder))
+        return images
 
-        estimate, tokens = equalized, head.from_latent(equalized)
-        for index, block in enumerate(self.decoder):
-            if index == len(self.decoder) // 2 and not code.is_orthogonal:
-                # The equaliser takes the latent's mean to be 0. With a guess μ for it, the MMSE
-                # estimate becomes ẑ + unknown · μ, which cancels what is known of the interference.
-                mean = head.guess(tokens).to(equalized.dtype)
-                known = mean.reshape(len(mean), -1, 2 * code.m) @ unknown
-                estimate = equalized + known.view_as(mean)
-                tokens = tokens + head.surprise(estimate - mean)
-            tokens = block(tokens, condition)
-        patches = self.to_pixels(tokens).to(equalized.dtype) + head.decoder_skip(estimate)
-        return _from_patches(patches) / _PIXEL_GAIN + 0.5
-
-    def repeated_layers(self) -> list[Block]:
+    def repeated_layers(self) -> list[nn.Module]:
         """Return the layers that are worth compiling."""
-        return [layer for layer in self.modules() if isinstance(layer, Block)]
+        return [*self.encoder, *self.decoder, *self.demodulators]
 
     def hidden_matrices(self) -> list[Tensor]:
         """Return the weights that Muon should train."""
-        return [matrix for block in self.repeated_layers() for matrix in block.matrices()]
+        blocks = (layer for layer in self.modules() if isinstance(layer, Block))
+        return [matrix for block in blocks for matrix in block.matrices()]
 
-    def _head(self, setting: Setting) -> Head:
-        head = self.heads[self._problems.index(setting.problem)]
-        assert isinstance(head, Head)
-        return head
+    def _encode(self, head: Head, condition: Tensor, patches: Tensor) -> Tensor:
+        coefficients = self.patches.analyse(patches)
+        waves = self.from_waves(self.waves(coefficients))
+        tokens = self.from_coefficients(coefficients).add(waves, alpha=_WAVE_GAIN)
+        for block in self.encoder:
+            tokens = block(tokens, condition)
+        latent = head.joined("to_latent", self.common, tokens).to(patches.dtype)
+        return latent + head.joined("encoder_skip", self.common, coefficients)
 
+    def _decode(self, head: Head, condition: Tensor, unknown: Tensor, latent: Tensor) -> Tensor:
+        blocks, half = list(self.decoder), len(self.decoder) // 2
+        tokens = head.joined("from_latent", self.common, latent)
+        for block in blocks[:half]:
+            tokens = block(tokens, condition)
+        if head.cancels:
+            # The equaliser takes the latent's mean to be 0. With a guess μ for it, the MMSE
+            # estimate becomes ẑ + unknown · μ, which cancels what is known of the interference.
+            mean = head.guess(tokens).to(latent.dtype)
+            latent = latent + (mean.reshape(len(mean), -1, len(unknown[0])) @ unknown).view_as(mean)
+            tokens = tokens + head.surprise(latent - mean)
+        linear = head.joined("decoder_skip", self.common, latent).to(latent.dtype)
+        last = self.to_coefficients
+        for demodulator, block in zip(self.demodulators, blocks[half:], strict=True):
+            guess = functional.linear(tokens, last.weight[:STRONG], last.bias[:STRONG])
+            tokens = block(demodulator(tokens, linear[..., :STRONG] + guess, self.waves), condition)
+        return self.patches.synthesise(
+            linear + transform(last.weight, tokens.to(linear)) + last.bias
+        )
 
-def _link_features(setting: Setting, snr_db: Tensor) -> Tensor:
-    """Describe a link by a symbol's mean SNR after combining, and by how much that fades."""
-    combined_db = snr_db + 10 * math.log10(setting.nr / setting.code.rate)
-    fading = torch.full_like(snr_db, 2 / math.sqrt(setting.nt * setting.nr) - 1)
-    return torch.stack([(combined_db - 14) / 5, fading], 1)
-
-
-def _error_features(unknown: Tensor) -> Tensor:
-    """Describe the equaliser's errors by their log variances and their correlations."""
-    spread = unknown.diagonal(dim1=1, dim2=2).sqrt()
-    correlation = unknown / (spread[:, :, None] * spread[:, None])
-    return torch.cat([spread.log() * (4 / 3) + 2, correlation.flatten(1)], 1)
-
-
-def _to_patches(images: Tensor) -> Tensor:
-    patches = images.unflatten(3, (-1, PATCH)).unflatten(2, (-1, PATCH))
-    return patches.permute(0, 2, 4, 1, 3, 5).flatten(3)
-
-
-def _from_patches(patches: Tensor) -> Tensor:
-    images = patches.unflatten(3, (3, PATCH, PATCH)).permute(0, 3, 1, 4, 2, 5)
-    return images.flatten(4).flatten(2, 3)
+    def _nearest(self, setting: Setting) -> tuple[Head, Coverage]:
+        """Return the head for a setting's problem and the nearest Nr, and what it has seen."""
+        alike = (s for s in self.trained_for or self.settings if s.problem == setting.problem)
+        key = head_key(min(alike, key=lambda known: abs(math.log(known.nr / setting.nr))))
+        return self._head_of[key], {s: v for s, v in self.trained_for.items() if head_key(s) == key}

@@ -1,5 +1,7 @@
 """What training and evaluation ask of a model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import torch
@@ -33,6 +35,19 @@ def as_model(module: nn.Module) -> Model:
 def device_of(module: nn.Module) -> torch.device:
     """Return where a model's tensors are."""
     return next((t.device for t in (*module.parameters(), *module.buffers())), torch.device("cpu"))
+
+
+@contextmanager
+def inference(model: nn.Module) -> Iterator[None]:
+    """Turn off gradients and training mode, then leave each layer as it was."""
+    modes = [(layer, layer.training) for layer in model.modules()]
+    try:
+        model.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
 
 
 def check_images(images: Tensor, *, values: bool = True) -> None:

@@ -1,5 +1,6 @@
 """Weights files: safetensors, with a header that says how to rebuild the model."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -7,7 +8,7 @@ from typing import Any, TypeVar, overload
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import nn
+from torch import Tensor, nn
 
 from ..setting import Setting, coverage_from_json, coverage_to_json
 from ..storage import StrPath, check_format, versions, write_bytes
@@ -17,6 +18,7 @@ from .paper import PaperModel
 
 FORMAT = 1
 FILE_NAME = "weights.safetensors"
+SHIPPED = Path(__file__).with_name("shipped.safetensors")
 MODELS: dict[str, type[PatchModel]] = {model.name: model for model in (CompactModel, PaperModel)}
 
 M = TypeVar("M", bound=nn.Module)
@@ -34,8 +36,12 @@ def build(description: dict[str, Any]) -> PatchModel:
     """Undo `describe`, with fresh weights."""
     if description["name"] == "custom":
         raise ValueError(
-            f"this run belongs to a model of your own, {description['class']}. "
+            f"this run belongs to a model of your own, {description.get('class')}. "
             "Pass one to stjscc.load or stjscc.train as `model`."
+        )
+    if description["name"] not in MODELS:
+        raise ValueError(
+            f"unknown model {description['name']!r}. Choose from: {', '.join(MODELS)}."
         )
     settings = map(Setting.from_json, description["settings"])
     return MODELS[description["name"]](settings, **description["options"])
@@ -56,21 +62,24 @@ def save(model: nn.Module, path: StrPath, **notes: object) -> None:
     write_bytes(path, safetensors.torch.save(tensors, {"stjscc": json.dumps(header | notes)}))
 
 
-@overload
-def load(path: StrPath | None = None) -> PatchModel: ...
-@overload
-def load(path: StrPath, model: M) -> M: ...
-def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Module:
-    """Open the best weights of a run, ready for inference. No code in the file is ever run.
+def fingerprint(model: nn.Module) -> str:
+    """Return a short text that tells these weights from any others."""
+    digest = hashlib.sha256()
+    for _, tensor in sorted(model.state_dict().items()):
+        digest.update(tensor.float().cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
-    Args:
-        path: A run folder or a weights file.
-        model: For weights of your own class, an instance to load them into.
-    """
-    if path is None:
-        raise ValueError("this release ships no weights. Name a run folder from `stjscc train`.")
+
+def locate(path: StrPath | None) -> Path:
+    """Return the weights file that a run folder, a file or `"shipped"` stands for."""
+    if path is None or (str(path) == "shipped" and not Path(path).exists()):
+        return SHIPPED
     path = Path(path).expanduser()
-    path = path / FILE_NAME if path.is_dir() else path
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Return a weights file's header and tensors."""
     if not path.is_file():
         raise FileNotFoundError(f"no weights at {path}.")
     try:
@@ -80,6 +89,21 @@ def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Modu
     except (SafetensorError, KeyError, ValueError):
         raise ValueError(f"{path} is damaged, or is not a stjscc weights file.") from None
     check_format(path, header.get("format"), FORMAT)
+    return header, tensors
+
+
+@overload
+def load(path: StrPath | None = None) -> PatchModel: ...
+@overload
+def load(path: StrPath, model: M) -> M: ...
+def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Module:
+    """Open weights, ready for inference. No code in the file is ever run.
+
+    Args:
+        path: A run folder or a weights file. By default the weights shipped with the package.
+        model: For weights of your own class, an instance to load them into.
+    """
+    header, tensors = read_tensors(locate(path))
     if model is None:
         with torch.random.fork_rng(devices=[]):  # the fresh weights must not use up random numbers
             model = build(header["model"])

@@ -1,0 +1,69 @@
+"""Between pixels and the grid of patches that the compact model works on."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+import torch
+from scipy.fft import dct
+from torch import Tensor, nn
+
+from ...fast._real import transform
+from ..setting import PATCH, Size
+
+COEFFICIENTS = 3 * PATCH**2
+
+_TILE = 192  # patches a side: 768 pixels
+
+
+class PatchTransform(nn.Module):
+    """A DCT of each patch in opponent colours, with the strongest coefficients first.
+
+    Each is divided by the root of its usual spread. That is the power allocation of the best
+    linear code, and it lets a network learn the faint coefficients about as fast as the strong.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        colours = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+        cosines, u = dct(np.eye(PATCH), axis=0, norm="ortho"), np.arange(PATCH)
+        # A rough fit to CIFAR-10's training images, whose pixels have a spread of 1/4.
+        spread = np.outer([6, 1.5, 0.8], 1 / (1 + 3 * np.hypot(u[:, None], u) ** 1.4)).ravel()
+        order = np.argsort(-spread.round(9), kind="stable")
+        basis = np.kron(colours, np.kron(cosines, cosines))[order]
+        gain = 4 / np.sqrt(spread[order, None] * spread.mean())
+        self.analysis = nn.Buffer(torch.tensor(basis * gain).float(), persistent=False)
+        self.synthesis = nn.Buffer(torch.tensor((basis / gain).T).float(), persistent=False)
+
+    def analyse(self, patches: Tensor) -> Tensor:
+        """Turn (B, rows, columns, 3, 4, 4) pixels into (B, rows, columns, 48) coefficients."""
+        return transform(self.analysis, patches.flatten(3) - 0.5)
+
+    def synthesise(self, coefficients: Tensor) -> Tensor:
+        """Undo `analyse`."""
+        return (transform(self.synthesis, coefficients) + 0.5).unflatten(3, (3, PATCH, PATCH))
+
+
+def as_patches(images: Tensor) -> Tensor:
+    """View (B, 3, H, W) images as (B, rows, columns, 3, 4, 4)."""
+    return images.unflatten(3, (-1, PATCH)).unflatten(2, (-1, PATCH)).permute(0, 2, 4, 1, 3, 5)
+
+
+def blank_images(like: Tensor, grid: Size) -> Tensor:
+    """Return room for as many images as `like` has entries, to be filled through `as_patches`."""
+    return like.new_empty(len(like), 3, grid[0] * PATCH, grid[1] * PATCH)
+
+
+def fill_by_tiles(
+    out: Tensor, network: Callable[[Tensor], Tensor], grid: Tensor, reach: int
+) -> None:
+    """Write `network(grid)` into `out` a tile at a time, so that its memory is bounded.
+
+    Both are (B, rows, columns, ...). Each tile is given `reach` more patches on every side. The
+    result is exact if the network looks no further than that.
+    """
+    for corner in product(range(0, grid.shape[1], _TILE), range(0, grid.shape[2], _TILE)):
+        tile = [slice(start, start + _TILE) for start in corner]
+        around = [slice(max(0, start - reach), start + _TILE + reach) for start in corner]
+        inside = [slice(min(start, reach), min(start, reach) + _TILE) for start in corner]
+        out[:, *tile] = network(grid[:, *around])[:, *inside]
