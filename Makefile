@@ -8,6 +8,9 @@ BENCH := -m pytest benchmarks -q --benchmark-max-time=0.5 --benchmark-quiet
 .PHONY: run test test-thorough lint bench gpu-check
 
 run: $(READY)
+	$(PY) -c "import pathlib, skimage.data, skimage.io; pathlib.Path('runs').mkdir(exist_ok=True); \
+		skimage.io.imsave('runs/coffee.png', skimage.data.coffee())"
+	$(PY) -m stjscc send runs/coffee.png --out runs/received.png --compare runs/compared.png
 	$(PY) training/run.py --minutes 2
 
 test: $(READY)

@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from ... import __version__
 from .measure import baseline, evaluate, plot
+from .photo import receive, send, transmit
 from .reproduce import reproduce
 from .terminal import logging_to_terminal
 from .train import train
@@ -18,7 +19,16 @@ app = App(
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
 )
-_COMMANDS: list[Callable[..., None]] = [train, evaluate, baseline, reproduce, plot]
+_COMMANDS: list[Callable[..., None]] = [
+    send,
+    transmit,
+    receive,
+    train,
+    evaluate,
+    baseline,
+    reproduce,
+    plot,
+]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from ..evaluation.result import Result
 from ..setting import DEFAULT_SNRS
 from . import terminal
-from .options import ScoreOptions, SettingOptions, Snrs
+from .options import ScoreOptions, SettingOptions, Snrs, check_output, open_model
 
 
 def evaluate(
@@ -28,32 +28,29 @@ def evaluate(
     Whatever the setting leaves out is taken from the weights.
 
     Args:
-        weights: A run folder or a weights file.
+        weights: A run folder or a weights file. [default: the shipped model]
         snr: The channel's SNRs in dB. [default: five across the range trained for]
         assumed_snr: Tell the networks this SNR, whatever the channel's is.
         draws: Channel draws for each image.
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
     from ..evaluation.evaluate import evaluate as run_evaluation
-    from ..hardware import pick_device
-    from ..models.weights import load
 
-    model = load(weights).to(pick_device(device))
-    link = setting.resolve(*model.trained_for)
-    model.check_setting(link)
-    trained = model.trained_for.get(link)
+    model, link, trained = open_model(weights, setting, device)
     with terminal.Bar() as bar:
         result = run_evaluation(
             model,
             link,
             scored.data,
-            snr or (np.linspace(*trained, 5) if trained else DEFAULT_SNRS),
+            snr or np.linspace(*trained, 5),
             draws=draws,
             assumed_snr_db=assumed_snr,
             progress=bar.counting("Evaluating"),
             **_selection(scored),
         )
-    _report(replace(result, details={"weights": str(weights)} | result.details), scored)
+    _report(
+        replace(result, details={"weights": str(weights or "shipped")} | result.details), scored
+    )
 
 
 def baseline(
@@ -113,8 +110,7 @@ def plot(
     """
     if label and len(label) != len(results):
         raise ValueError(f"give one label for each of the {len(results)} files, not {len(label)}.")
-    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise ValueError(f"the picture must be a .png, .pdf or .svg file, not {out}.")
+    check_output(out, (".png", ".pdf", ".svg"), *results)
     loaded = [Result.load(path) for path in results]
 
     from ..figures import curves

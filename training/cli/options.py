@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from ..evaluation.result import Result
-from ..setting import Setting
+from ..setting import DEFAULT_SNR_RANGE, Setting
+
+if TYPE_CHECKING:
+    from ..models.base import PatchModel
 
 Snrs = Annotated[list[float] | None, Parameter(consume_multiple=True)]
 Switch = Annotated[bool | None, Parameter(negative_bool="no-", negative=None)]
@@ -42,7 +45,8 @@ class SettingOptions:
 
         def agreement(setting: Setting) -> list[bool]:
             stored = setting.to_json()
-            return [str(stored[name]) == str(typed).lower() for name, typed in self.given.items()]
+            wishes = [*self.given.items(), *Setting().to_json().items()]  # defaults settle a tie
+            return [str(stored[name]) == str(wish).lower() for name, wish in wishes]
 
         defaults = dict(vars(max(known, key=agreement)))
         if self.scheme is not None and self.scheme.lower() != defaults["scheme"]:
@@ -78,3 +82,28 @@ class ScoreOptions:
                 raise ValueError(f"{path} exists and is not a {suffix} file. Choose another name.")
         if self.json and self.json.exists() and self.json.stat().st_size:
             Result.load(self.json)
+
+
+def open_model(
+    weights: Path | None, options: SettingOptions, device: str | None
+) -> tuple["PatchModel", Setting, tuple[float, float]]:
+    """Return the model on its device, the setting that was meant, and the SNRs it is meant for."""
+    from ..hardware import pick_device
+    from ..models.weights import load
+
+    model = load(weights).to(pick_device(device))
+    link = options.resolve(*model.trained_for)
+    model.check_setting(link)
+    alike = (snrs for known, snrs in model.trained_for.items() if known.problem == link.problem)
+    return model, link, model.trained_for.get(link) or next(alike, DEFAULT_SNR_RANGE)
+
+
+def check_output(path: Path, suffixes: tuple[str, ...], *others: Path) -> None:
+    """Refuse, before any work, a file of the wrong kind or one that the command needs elsewhere."""
+    for other in others:
+        if path.resolve() == other.resolve() or (
+            path.exists() and other.exists() and path.samefile(other)
+        ):
+            raise ValueError(f"writing {path} would overwrite {other}. Choose another name.")
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise ValueError(f"{path} must be a file that ends in {' or '.join(suffixes)}.")

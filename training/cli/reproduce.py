@@ -34,7 +34,8 @@ def reproduce(
     Args:
         data: cifar10, or its path. Other data works, but the published points are CIFAR-10's.
         out: The folder for figures, tables and results, and for the runs under runs/.
-        weights: A run, or a folder of runs, to evaluate. [default: the runs under --out]
+        weights: A run, or a folder of runs, to evaluate. [default: the runs under --out, or
+            else the shipped model]
         train: First train the 12 settings. The same command again picks up where it stopped.
         model: The model to train. [default: compact]
         minutes: The training budget for all 12 together. [default: 120, and none for paper]
@@ -64,23 +65,18 @@ def reproduce(
             )  # fmt: skip
         if job is not None:
             return
-        models = find_models(weights or runs) if weights or runs.exists() else {}
-        if not models:
-            terminal.notes.print(
-                "No learned curves will be drawn: those need --weights or --train."
-            )
+        models = find_models(weights or (runs if runs.exists() else None))
         measured = measure(
             models, images, seed=seed, baselines=baselines, device=device, progress=bar.counting
         )
     margins, findings = write_report(measured, out)
 
-    if measured.learned:
-        scope = next(iter(measured.learned.values())).scope
-        terminal.out.print(f"Margin over the paper in dB, on {scope}:")
-        _print_margins(margins)
-        for finding in findings:
-            verdict = {True: "holds", False: "does not hold", None: "not measured"}[finding.holds]
-            terminal.out.print(f"{finding.claim}: {verdict}\n    {finding.evidence}")
+    scope = next(iter(measured.learned.values())).scope
+    terminal.out.print(f"Margin over the paper in dB, on {scope}:")
+    _print_margins(margins)
+    for finding in findings:
+        verdict = {True: "holds", False: "does not hold", None: "not measured"}[finding.holds]
+        terminal.out.print(f"{finding.claim}: {verdict}\n    {finding.evidence}")
     terminal.out.print(f"\nIn {out}: figure-3 and figure-4 (.png, .pdf), margins.csv, results/")
 
 

@@ -1,10 +1,12 @@
 """What the terminal shows: results on stdout, and progress and notes on stderr."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -17,8 +19,10 @@ from ..evaluation.result import Result
 if TYPE_CHECKING:
     from ..loop.trainer import Status
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-notes = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+# Of the processes that torchrun starts, the first speaks for all.
+_QUIET = "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK") != "0"
+_console = partial(Console, markup=False, highlight=False, emoji=False, quiet=_QUIET)
+out, notes = _console(soft_wrap=True), _console(soft_wrap=True, stderr=True)
 
 _COLUMNS = {
     "snr_db": ("SNR (dB)", "g"),
@@ -109,7 +113,13 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         table.add_column(title, justify="right")
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False, width=200).print(table)
+    _console(width=200).print(table)
+
+
+def print_fields(*fields: tuple[str, str]) -> None:
+    """Print named values, one to a line."""
+    for name, value in fields:
+        out.print(f"{name + ':':<12}{value}")
 
 
 def print_result(result: Result) -> None:

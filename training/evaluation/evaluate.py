@@ -1,14 +1,13 @@
 """Score a model through `transmit`, the explicit channel and `receive`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from ... import fast
 from ..data.splits import Data, Images, select
-from ..models.interface import as_model, check_signal, device_of
+from ..models.interface import as_model, check_signal, device_of, inference
 from ..setting import DEFAULT_SNRS, Coverage, Setting, Snrs, check_snr, snr_list
 from . import draws as seeded
 from .metrics import Scores, join, score, summarize, to_pixels
@@ -70,7 +69,7 @@ def evaluate(
     trained_for = getattr(model, "trained_for", {})
     return Result(
         points=[
-            summarize(snr, join(scored), _is_extrapolated(trained_for, setting, snr))
+            summarize(snr, join(scored), is_extrapolated(trained_for, setting, snr))
             for snr, scored in batches.items()
         ],
         method=str(getattr(model, "name", type(model).__name__)),
@@ -103,38 +102,24 @@ def send(
     told = snr_db if assumed_snr_db is None else assumed_snr_db
     # Models get one SNR per image, as in training.
     snrs = torch.full((len(pixels),), told, device=pixels.device)
-    with _inference(module):
+    with inference(module):
         S = model.transmit(pixels / 255, setting, snrs)
     check_signal(S, setting, size)
     channels = seeded.channels(setting, seed, indices, draws) * 10 ** ((snr_db - told) / 20)
     for draw, H in enumerate(channels.to(S).unbind(1)):
         noise = seeded.noise((setting.nr, S.shape[2]), seed, indices, draw).to(S)
-        with _inference(module):
+        with inference(module):
             Y = fast.apply_channel(S, H, told, noise)
             received = model.receive(Y, H, setting, snrs, size=size)
         if received.shape != pixels.shape:
             raise ValueError(
                 f"receive must return {tuple(pixels.shape)}, not {tuple(received.shape)}."
             )
-        if not received.isfinite().all():
-            raise FloatingPointError(f"the model's output at {snr_db:g} dB is not finite.")
         yield to_pixels(received), S.shape[2]
 
 
-@contextmanager
-def _inference(model: nn.Module) -> Iterator[None]:
-    """Turn off gradients and training mode, then leave each layer as it was."""
-    modes = [(layer, layer.training) for layer in model.modules()]
-    try:
-        model.eval()
-        with torch.no_grad():
-            yield
-    finally:
-        for layer, mode in modes:
-            layer.training = mode
-
-
-def _is_extrapolated(trained_for: Coverage, setting: Setting, snr_db: float) -> bool | None:
+def is_extrapolated(trained_for: Coverage, setting: Setting, snr_db: float) -> bool | None:
+    """Say whether the antennas or the SNR lie outside a model's training; None if unknown."""
     if not trained_for:
         return None
     return not any(

@@ -10,6 +10,7 @@ from .result import Point
 MSE_FLOOR = 1e-10
 """An exact copy scores 100 dB, not infinity. Pixels run from 0 to 1."""
 
+_BAND = 256  # rows at a time, so that a large photo is never copied whole
 _WINDOW = 11
 _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik (2003)
 
@@ -18,8 +19,18 @@ Scores = dict[str, Tensor]
 
 
 def to_pixels(images: Tensor) -> Tensor:
-    """Clamp and round images in [0, 1] to 8 bits."""
-    return (images.float().clamp(0, 1) * 255).round().to(torch.uint8)
+    """Clamp and round (B, 3, H, W) images in [0, 1] to 8 bits."""
+    if not all(bound.isfinite() for bound in images.aminmax()):
+        raise FloatingPointError("the model's output is not finite.")
+    bands = images.split(_BAND, 2)
+    return torch.cat([b.float().clamp(0, 1).mul_(255).round_().byte() for b in bands], 2)
+
+
+def mean_squared_error(sent: Tensor, received: Tensor) -> Tensor:
+    """Return the error of each 8-bit (B, 3, H, W) image, on the scale of [0, 1]."""
+    bands = zip(sent.split(_BAND, 2), received.split(_BAND, 2), strict=True)
+    sums = [(a.float() - b).square_().sum((1, 2, 3), dtype=torch.float64) for a, b in bands]
+    return torch.stack(sums).sum(0) / (sent[0].numel() * 255**2)
 
 
 def psnr(mse: Tensor) -> Tensor:
@@ -32,10 +43,10 @@ def score(sent: Tensor, received: Tensor, *, structural: bool = True) -> Scores:
 
     Both follow their authors, with a Gaussian window of σ = 1.5, and are averaged over R, G and B.
     """
-    a, b = sent.float(), received.float()
-    scores = {"mse": (a - b).square_().mean((1, 2, 3), dtype=torch.float64) / 255**2}
+    scores = {"mse": mean_squared_error(sent, received)}
     side = min(sent.shape[2:])
     if structural and side >= _WINDOW:
+        a, b = sent.float(), received.float()
         ssim, contrast = _compare(a, b)
         scores["ssim"] = ssim.mean(1).double()
         if side >= _WINDOW * 2**4:

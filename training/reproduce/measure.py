@@ -71,10 +71,10 @@ def train_settings(
         )
 
 
-def find_models(path: Path) -> dict[Setting, PatchModel]:
+def find_models(path: Path | None) -> dict[Setting, PatchModel]:
     """Match the paper's settings to weights trained for them: a file, a run or a folder of runs."""
-    files = [path / weights.FILE_NAME] if path.is_dir() else [path]
-    if not files[0].exists():
+    files = [weights.locate(path)]
+    if path and not files[0].exists():
         files = sorted(path.glob(f"*/{weights.FILE_NAME}"))
     found: dict[Setting, tuple[Path, PatchModel]] = {}
     for file in files:

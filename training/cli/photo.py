@@ -1,0 +1,167 @@
+"""`stjscc send`, and its two halves, `stjscc transmit` and `stjscc receive`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..setting import Setting, check_snr
+from . import terminal
+from .options import SettingOptions, Snrs, check_output, open_model
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..models.base import PatchModel
+
+_LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".webp")
+
+
+def send(
+    image: Path,
+    /,
+    *,
+    out: Path,
+    weights: Path | None = None,
+    setting: SettingOptions = SettingOptions(),
+    snr: float | None = None,
+    seed: int = 0,
+    compare: Path | None = None,
+    compare_snr: Snrs = None,
+    device: str | None = None,
+) -> None:
+    """Send a photo of any size over one drawn channel, and write what arrives.
+
+    Args:
+        image: A PNG, JPEG, WebP, TIFF or BMP file.
+        out: The received picture, in a format that adds no loss: .png, .tif, .bmp or .webp.
+        weights: A run folder or a weights file. [default: the shipped model]
+        snr: The mean SNR in dB. [default: the middle of the range trained for]
+        seed: Of the channel and the noise.
+        compare: Also draw the photo's middle, by each scheme for these antennas, in this picture.
+        compare_snr: The SNRs to compare. [default: the ends and middle of the range trained for]
+        device: cpu, cuda or cuda:N. [default: cuda if there is one]
+    """
+    check_output(out, _LOSSLESS, image)
+    if compare:
+        check_output(compare, (".png", ".pdf", ".svg"), image, out)
+    elif compare_snr:
+        raise ValueError("--compare-snr needs --compare.")
+    compared = [check_snr(each) for each in compare_snr or ()]
+
+    from ..data.photos import read_photo, write_photo
+    from ..sending.send import send as run_send
+
+    model, link, trained = open_model(weights, setting, device)
+    snr = _snr(snr, model, link, trained)
+    pixels = read_photo(image)
+    delivery = run_send(pixels, link, snr, model=model, seed=seed)
+    write_photo(out, delivery.pixels)
+    terminal.print_fields(
+        ("Sent", f"{pixels.shape[2]}×{pixels.shape[1]} pixels by {link}, SNR {snr:g} dB"),
+        ("PSNR", f"{delivery.psnr_db:.2f} dB"),
+        ("True ratio", f"{delivery.true_ratio:.4f}"),
+        ("Capacity", f"{delivery.capacity:.2f} bits per use of the drawn channel"),
+        ("Received", str(out)),
+    )
+    if compare:
+        _compare(model, pixels, link, compared or list(np.linspace(*trained, 3)), seed, compare)
+        terminal.print_fields(("Compared", str(compare)))
+
+
+def transmit(
+    image: Path,
+    /,
+    *,
+    out: Path,
+    weights: Path | None = None,
+    setting: SettingOptions = SettingOptions(),
+    snr: float | None = None,
+    device: str | None = None,
+) -> None:
+    """Write a photo's antenna samples S, (Nt, k) at unit mean power, for a channel of your own.
+
+    Args:
+        image: A PNG, JPEG, WebP, TIFF or BMP file.
+        out: The .npz file, which also gets the setting and the photo's size.
+        weights: A run folder or a weights file. [default: the shipped model]
+        snr: The mean SNR to code for, in dB. [default: the middle of the range trained for]
+        device: cpu, cuda or cuda:N. [default: cuda if there is one]
+    """
+    check_output(out, (".npz",), image)
+
+    from ..data.photos import read_photo
+    from ..models.weights import fingerprint
+    from ..sending.samples import Agreement, save_transmission
+    from ..sending.send import transmit as run_transmit
+
+    model, link, trained = open_model(weights, setting, device)
+    snr = _snr(snr, model, link, trained)
+    pixels = read_photo(image)
+    S = run_transmit(model, pixels, link, snr)
+    size = pixels.shape[1], pixels.shape[2]
+    save_transmission(out, S, Agreement(link, snr, size, fingerprint(model)))
+    terminal.print_fields(
+        ("Coded", f"{size[1]}×{size[0]} pixels for {link}, SNR {snr:g} dB"),
+        ("Samples", f"S of shape {tuple(S.shape)}, in {out}"),
+    )
+
+
+def receive(
+    files: list[Path], /, *, out: Path, weights: Path | None = None, device: str | None = None
+) -> None:
+    """Rebuild a photo from a recording Y = H S + N, at whatever gain it was made.
+
+    Args:
+        files: The .npz from transmit, and one with Y (Nr, k), H (Nr, Nt) and noise_var, the
+            variance of a complex noise sample. One file may hold it all.
+        out: The received picture: .png, .tif, .bmp or .webp.
+        weights: Those that transmit used. [default: the shipped model]
+        device: cpu, cuda or cuda:N. [default: cuda if there is one]
+    """
+    check_output(out, _LOSSLESS, *files)
+
+    from ..data.photos import write_photo
+    from ..hardware import pick_device
+    from ..models.weights import fingerprint, load
+    from ..sending.samples import load_reception
+    from ..sending.send import receive as run_receive
+
+    agreed, Y, H = load_reception(files)
+    model = load(weights).to(pick_device(device))
+    if fingerprint(model) != agreed.weights:
+        raise ValueError("other weights transmitted this photo. Name them with --weights.")
+    write_photo(out, run_receive(model, Y, H, agreed.setting, agreed.snr_db, agreed.size))
+    terminal.print_fields(("Received", str(out)))
+
+
+def _snr(
+    typed: float | None, model: "PatchModel", link: Setting, trained: tuple[float, float]
+) -> float:
+    from ..evaluation.evaluate import is_extrapolated
+
+    snr_db = check_snr(sum(trained) / 2 if typed is None else typed)
+    if is_extrapolated(model.trained_for, link, snr_db):
+        terminal.notes.print(
+            f"Extrapolated: the model was not trained for {link} at {snr_db:g} dB."
+        )
+    return snr_db
+
+
+def _compare(
+    model: "PatchModel", pixels: "Tensor", link: Setting, snrs: list[float], seed: int, out: Path
+) -> None:
+    from ..figures import comparison, curves
+    from ..sending.send import send as run_send
+
+    peers = (s for s in model.trained_for if (s.nt, s.ratio) == (link.nt, link.ratio))
+    rows: dict[str, dict[str, Tensor]] = {}
+    for scheme in dict.fromkeys(setting.scheme for setting in (link, *peers)):
+        setting = Setting(scheme, link.nt, link.nr, link.ratio)
+        row = rows[setting.code.name] = {}
+        for snr in snrs:
+            delivery = run_send(pixels, setting, snr, model=model, seed=seed)
+            caption = f"SNR {snr:g} dB: PSNR {delivery.psnr_db:.1f} dB"
+            row[caption] = comparison.detail(delivery.pixels)
+    title = f"{link.nt}×{link.nr} at ratio {link.ratio}, one channel draw; PSNR of the whole photo"
+    curves.save(comparison.side_by_side(comparison.detail(pixels), rows, title), out)

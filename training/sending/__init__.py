@@ -1,0 +1,1 @@
+"""One photo over the link: both ends at once, or each by itself."""

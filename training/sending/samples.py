@@ -1,0 +1,112 @@
+"""The `.npz` files that carry a transmission through someone else's channel or radio."""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ... import fast
+from ..data.photos import MAX_PIXELS
+from ..setting import SNR_LIMITS, Setting, Size, check_snr
+from ..storage import check_format, replacing
+
+FORMAT = 1
+
+_RECORDED = ("Y", "H", "noise_var")
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """What both ends know beforehand. `weights` is a fingerprint of the model that transmits."""
+
+    setting: Setting
+    snr_db: float
+    size: Size
+    weights: str
+
+
+def save_transmission(path: Path, S: Tensor, agreed: Agreement) -> None:
+    """Write antenna samples with what the receiver must know."""
+    described: dict[str, Any] = vars(agreed) | {"setting": json.dumps(agreed.setting.to_json())}
+    with replacing(path) as file:
+        np.savez(file, S=S.cpu().numpy(), format=FORMAT, **described)
+
+
+def load_reception(paths: Sequence[Path]) -> tuple[Agreement, Tensor, Tensor]:
+    """Read what `save_transmission` wrote and a recording, from one file or several.
+
+    The recording is Y = H S + N at any gain, with noise of variance `noise_var`. The Y and H
+    returned are rescaled to the library's Y = √P H S + N, with noise of unit variance.
+    """
+    arrays: dict[str, NDArray[Any]] = {}
+    for path in paths:
+        for name, array in _read(path).items():
+            if name in arrays and not np.array_equal(arrays[name], array):
+                raise ValueError(f"{path} has another {name} than a file before it.")
+            arrays[name] = array
+    names = " and ".join(map(str, paths))
+    agreed = _agreement(arrays, names)
+    if missing := [name for name in _RECORDED if name not in arrays]:
+        raise ValueError(f"no {', '.join(missing)} in {names}. Record Y = H S + N with noise_var.")
+    setting = agreed.setting
+    shapes = (setting.nr, setting.channel_uses(agreed.size)), (setting.nr, setting.nt), ()
+    Y, H, noise_var = (
+        _numbers(arrays.pop(name), name, shape, setting)
+        for name, shape in zip(_RECORDED, shapes, strict=True)
+    )
+    if noise_var.imag or noise_var.real < 0:
+        raise ValueError(
+            f"noise_var must be a variance, not negative nor in dB, and is {noise_var}."
+        )
+    H = H.astype(np.complex128)
+    # A recording without noise counts as one at the highest SNR that is supported.
+    variance = max(float(noise_var.real), np.mean(abs(H) ** 2) * 10 ** (-SNR_LIMITS[1] / 10))
+    if not variance:
+        raise ValueError("H and noise_var are both zero, so the recording has no scale.")
+    H /= np.sqrt(variance * float(fast.antenna_power(agreed.snr_db, setting.nt)))
+    scaled = np.multiply(Y, 1 / np.sqrt(variance), out=np.empty(Y.shape, np.complex64))
+    return agreed, torch.from_numpy(scaled), torch.from_numpy(H.astype(np.complex64))
+
+
+def _read(path: Path) -> dict[str, NDArray[Any]]:
+    wanted = {"format", *Agreement.__annotations__, *_RECORDED}
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            return {name: stored[name] for name in wanted.intersection(stored)}
+    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+        raise ValueError(f"{path} is not a .npz file of plain arrays: {error}") from None
+
+
+def _agreement(arrays: dict[str, NDArray[Any]], names: str) -> Agreement:
+    if "format" not in arrays:
+        raise ValueError(f"no setting in {names}. Also name the file that stjscc transmit wrote.")
+    check_format(names, arrays["format"].tolist(), FORMAT)
+    try:
+        height, width = map(int, arrays["size"])
+        setting = Setting.from_json(json.loads(str(arrays["setting"])))
+        snr_db, weights = check_snr(float(arrays["snr_db"])), str(arrays["weights"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"what stjscc transmit wrote is not whole in {names}: {error}") from None
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"{width}×{height} in {names} is past the limit of {MAX_PIXELS:,} pixels.")
+    return Agreement(setting, snr_db, (height, width), weights)
+
+
+def _numbers(
+    array: NDArray[Any], name: str, shape: tuple[int, ...], setting: Setting
+) -> NDArray[Any]:
+    if array.dtype.kind not in "iufc" or array.squeeze().shape != tuple(n for n in shape if n > 1):
+        raise ValueError(
+            f"{name} must be numbers of shape {shape} for {setting}, "
+            f"not {array.dtype} {array.shape}."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinite values.")
+    return array.reshape(shape)
