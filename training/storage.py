@@ -43,9 +43,13 @@ def write_json(path: StrPath, content: object) -> None:
 
 
 def read_json(path: StrPath) -> dict[str, Any]:
-    """Read a JSON object, and name the file if it is none."""
+    """Read a JSON object, in which 2.0 counts as 2, and name the file if it is none."""
+
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
     try:
-        content = json.loads(Path(path).read_bytes())
+        content = json.loads(Path(path).read_bytes(), parse_float=number)
     except ValueError as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict):
@@ -55,6 +59,8 @@ def read_json(path: StrPath) -> dict[str, Any]:
 
 def check_format(path: StrPath, found: object, supported: int) -> None:
     """Refuse a file whose format this release cannot know."""
+    if not isinstance(found, int):
+        raise ValueError(f"{path} must have a whole number as its format, not {found!r}.")
     if found not in range(1, supported + 1):
         raise ValueError(
             f"{path} has format version {found}, and stjscc {__version__} reads up to "

@@ -36,7 +36,7 @@ def test_a_saved_configuration_gives_the_same_run(cifar):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_edited_configuration_counts_and_options_outrank_it(encoding, run):
-    config = stored(run.folder) | {"steps": 2, "seed": 5}
+    config = stored(run.folder) | {"steps": 2.0, "seed": 5}
     config["settings"][0] |= {"scheme": "Multiplexing", "ratio": 0.25, "snr_db": [-3, 4]}
     config["model"]["options"]["decoder_depth"] = 2
     Path("edited.json").write_text(json.dumps(config, indent=1), encoding, newline="\r\n")

@@ -1,5 +1,6 @@
 """The `stjscc` command. Commands import torch only once their options have been accepted."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 
@@ -35,6 +36,8 @@ for order, command in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. What the user can mend ends in one line on stderr, and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks × must not cost a result
+        sys.stdout.reconfigure(errors="replace")
     try:
         with logging_to_terminal():
             app(

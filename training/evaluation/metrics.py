@@ -20,9 +20,9 @@ Scores = dict[str, Tensor]
 
 def to_pixels(images: Tensor) -> Tensor:
     """Clamp and round (B, 3, H, W) images in [0, 1] to 8 bits."""
-    if not all(bound.isfinite() for bound in images.aminmax()):
-        raise FloatingPointError("the model's output is not finite.")
     bands = images.split(_BAND, 2)
+    if not all(band.isfinite().all() for band in bands):
+        raise FloatingPointError("the model's output is not finite.")
     return torch.cat([b.float().clamp(0, 1).mul_(255).round_().byte() for b in bands], 2)
 
 

@@ -58,7 +58,10 @@ class PatchModel(nn.Module, ABC):
         if any(padding):
             images = functional.pad(images, padding, mode="replicate")
         latent = self.analyse(images.to(self._dtype), setting, self._per_image(snr_db, images))
-        return fast.encode(setting.code, fast.normalize_power(fast.to_symbols(latent.flatten(1))))
+        z = fast.to_symbols(latent.flatten(1))
+        del images, latent  # each is hundreds of megabytes for a camera's photo
+        z = fast.normalize_power(z)
+        return fast.encode(setting.code, z)
 
     def receive(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size = (CROP, CROP)
