@@ -106,7 +106,9 @@ class BudgetRecipe(Recipe):
 
     def update(self, step: int, spent: float) -> None:
         nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
-        factor = max(0.0, min((step + 1) / 50, 1.0, (1 - spent) / 0.7))
+        # Steady for 30% of the budget, then down as 1 - √t: the last decibels need low rates.
+        cooled = min(max(spent - 0.3, 0.0) / 0.7, 1.0)
+        factor = min((step + 1) / 50, 1 - cooled**0.5)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = factor * optimizer.defaults["lr"]

@@ -109,6 +109,8 @@ class CompactModel(PatchModel):
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
     ) -> Tensor:
         (head, seen), code = self._nearest(setting), setting.code
+        if not code.is_orthogonal:
+            Y, H = _strongest_beams(Y, H, max(known.nr for known in seen or [setting]))
         # Real values of unit variance, and the share of them that the equaliser leaves unknown.
         equalized = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
         equalized = equalized.unflatten(1, (*grid, -1))
@@ -169,3 +171,14 @@ class CompactModel(PatchModel):
         alike = (s for s in self.trained_for or self.settings if s.problem == setting.problem)
         key = head_key(min(alike, key=lambda known: abs(math.log(known.nr / setting.nr))))
         return self._head_of[key], {s: v for s, v in self.trained_for.items() if head_key(s) == key}
+
+
+def _strongest_beams(Y: Tensor, H: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Combine the antennas into `count` beams, if more would separate more streams.
+
+    A head that has only met overlapping streams misreads separated ones, but gains from the beams.
+    """
+    if count >= min(H.shape[-2:]):
+        return Y, H
+    beams = torch.linalg.svd(H, full_matrices=False).U[..., :count].mH
+    return beams @ Y, beams @ H
