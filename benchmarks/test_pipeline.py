@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import skimage.data
 import torch
+from PIL import Image
 
 import stjscc
 from stjscc.training.baselines import hevc
@@ -68,3 +70,11 @@ def test_evaluate_command(measure):
     np.save("images.npy", torch.randint(256, (1000, 3, 32, 32), dtype=torch.uint8).numpy())
     line = "evaluate --weights w.safetensors --data images.npy --snr 13 --device cpu"
     measure("stjscc evaluate, 1,000 images at one SNR", command(line), rounds=2)
+
+
+@pytest.mark.parametrize("through", ["stjscc", "the command line"])
+def test_sending_a_photo(measure, through):
+    Image.fromarray(skimage.data.coffee()).resize((768, 512)).save("photo.png")
+    line = command("send photo.png --out received.png --device cpu")
+    call = (lambda: stjscc.send("photo.png")) if through == "stjscc" else line
+    measure("send a 768×512 photo with the shipped model", call, through, rounds=2)

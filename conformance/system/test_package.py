@@ -11,9 +11,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+import skimage.data
+from PIL import Image
 
 import stjscc
+from stjscc.training.cli import main
+from stjscc.training.loop.config import Config
 
 ROOT = Path(__file__).parents[2]
 LAYERS = ("reference", "fast", "training")
@@ -38,6 +43,30 @@ def test_the_python_page_runs(capsys):
     page = (ROOT / "docs/python.md").read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "example"})
     assert "dB" in capsys.readouterr().out
+
+
+def test_the_radio_example_runs():
+    section = (ROOT / "docs/cli.md").read_text("utf-8").split("## transmit and receive")[1]
+    transmit, receive = re.findall(r"^    stjscc (.*)", section, re.M)[:2]
+    photo = skimage.data.coffee()[:64, :96]
+    Image.fromarray(photo).save("photo.jpg", quality=100)
+    main(transmit.split())
+    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], {})
+    main(receive.split())
+    assert np.abs(np.asarray(Image.open("received.png"), float) - photo).mean() < 8
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            if anchor:
+                assert f"# {anchor}\n" in target.read_text("utf-8").lower(), (page, anchor)
+
+
+def test_the_shipped_models_configuration_opens():
+    assert Config.load(ROOT / "docs/shipped/stage-1.json").settings == stjscc.load().trained_for
 
 
 def test_imports_run_one_way():

@@ -25,7 +25,6 @@ Data = StrPath | Tensor
 _MOST_CROPS = {"train": 100_000, "validation": 5_000, "test": 5_000}
 _TENSOR = "a tensor of shape"
 _PHOTO_SIDE, _MOST_PHOTO_CROPS = 4 * CROP, 4_000
-_BATCH_PIXELS = 128 * CROP * CROP
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,11 @@ class Images:
             raise ValueError(f"limit must be at least 1, not {count}.")
         return Images(self.data, self.split, self.items[:count])
 
-    def batches(self, size: int | None = None) -> Iterator[tuple[range, Tensor]]:
-        """Yield runs of equally large images with their indices; by default, as fit the cache."""
+    def batches(self, size: int | None = None, crops: int = 128) -> Iterator[tuple[range, Tensor]]:
+        """Yield runs of equally large images with their indices: `size`, or the area of `crops`."""
         start = 0
         for shape, group in itertools.groupby(self.items, key=lambda image: image.shape):
-            count = size or max(1, _BATCH_PIXELS // (shape[1] * shape[2]))
+            count = size or max(1, crops * CROP**2 // (shape[1] * shape[2]))
             while batch := list(itertools.islice(group, count)):
                 yield range(start, start + len(batch)), torch.stack(batch)
                 start += len(batch)

@@ -54,8 +54,10 @@ def evaluate(
     images = select(data, split, limit)
     batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
     channel_uses = values = 0
-    for indices, pixels in images.batches(batch_size):
-        pixels = pixels.to(device_of(model))
+    device = device_of(model)
+    crops = 32 if device.type == "cpu" else 512  # what fits a CPU's cache, or fills a GPU
+    for indices, pixels in images.batches(batch_size, crops):
+        pixels = pixels.to(device)
         for snr, scored in batches.items():
             trials = []
             for received, k in send(model, setting, pixels, snr, indices, draws, seed, assumed):

@@ -16,7 +16,18 @@ HEAD = 32
 
 _WINDOW = CROP // PATCH  # in a photo, a token looks as far as it can in a training image
 
-L = TypeVar("L", nn.Linear, "GridConv")
+L = TypeVar("L", bound=nn.Module)
+
+
+class GridLinear(nn.Linear):
+    """A linear layer on each token of the grid."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cpu or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+            return super().forward(input)
+        # As a convolution it runs in oneDNN, whose float32 is twice as fast as MKL's on AMD.
+        kernel = self.weight[..., None, None]
+        return functional.conv2d(input.movedim(-1, 1), kernel, self.bias).movedim(1, -1)
 
 
 class GridConv(nn.Conv2d):
@@ -35,8 +46,8 @@ class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.modulation = zeroed(nn.Linear(CONDITION, 2 * width))
-        self.up = nn.Linear(width, 3 * width, bias=False)
-        self.down = zeroed(nn.Linear(3 * width // 2, width, bias=False))
+        self.up = GridLinear(width, 3 * width, bias=False)
+        self.down = zeroed(GridLinear(3 * width // 2, width, bias=False))
 
     def mlp(self, x: Tensor, condition: Tensor) -> Tensor:
         scale, shift = self.modulation(condition)[:, None, None].chunk(2, -1)
@@ -65,8 +76,8 @@ class AttentionBlock(Block):
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.out = zeroed(nn.Linear(width, width, bias=False))
+        self.qkv = GridLinear(width, 3 * width, bias=False)
+        self.out = zeroed(GridLinear(width, width, bias=False))
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         x = x + self.out(_attend(self.qkv(_normalize(x))))

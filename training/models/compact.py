@@ -17,7 +17,7 @@ from ... import fast
 from ...fast._real import transform
 from ..setting import Coverage, Setting, Size
 from .base import PatchModel
-from .blocks import CONDITION, HEAD, Block, make_blocks, reach, zeroed
+from .blocks import CONDITION, HEAD, Block, GridLinear, make_blocks, reach, zeroed
 from .heads import COMMON_VALUES, Head, LatentLayers, head_key
 from .link_features import error_features, link_features
 from .patches import COEFFICIENTS, PatchTransform, as_patches, blank_images, fill_by_tiles
@@ -70,8 +70,8 @@ class CompactModel(PatchModel):
                 f"the compact model's width must be a multiple of {HEAD}, not {width}."
             )
         self.patches, self.waves = PatchTransform(), Waves(width)
-        self.from_coefficients = nn.Linear(COEFFICIENTS, width)
-        self.from_waves = nn.Linear(width, width, bias=False)
+        self.from_coefficients = GridLinear(COEFFICIENTS, width)
+        self.from_waves = GridLinear(width, width, bias=False)
         self.encoder = make_blocks(width, encoder_depth)
         self.decoder = make_blocks(width, decoder_depth)
         self.demodulators = nn.ModuleList(

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...fast._real import transform
-from .blocks import zeroed
+from .blocks import GridLinear, zeroed
 
 STRONG = 3
 """How many of a patch's first coefficients the waves depend on."""
@@ -36,8 +36,8 @@ class Demodulator(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.up = nn.Linear(width, width)
-        self.down = zeroed(nn.Linear(width, width, bias=False))
+        self.up = GridLinear(width, width)
+        self.down = zeroed(GridLinear(width, width, bias=False))
 
     def forward(self, x: Tensor, guess: Tensor, waves: Waves) -> Tensor:
         return x + self.down(waves(guess) * self.up(x))
