@@ -86,7 +86,7 @@ def test_schemes_and_snrs_meet_the_same_channels_and_unit_noise(pixels):
     seen = []
     for setting in (SETTING, Setting("multiplexing")):
         model = Grey(setting).train()
-        stjscc.evaluate(model, setting, pixels[:50], [0, 20], draws=2)
+        stjscc.evaluate(model, setting, pixels[:50], [0, 20], draws=2, batch_size=50)
         seen += model.seen
         assert model.training
     for H, noise, _, training in seen[::2]:
