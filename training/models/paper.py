@@ -40,6 +40,19 @@ class Residual(nn.Module):
         return self.main(x) + self.skip(x)
 
 
+class HalvingSkip(nn.Conv2d):
+    """A 1×1 convolution at stride 2, as a subsampling and then one at stride 1.
+
+    In torch 2.13 the strided one's backward pass corrupts memory on some CPUs, if it is narrow.
+    """
+
+    def __init__(self, a: int, b: int) -> None:
+        super().__init__(a, b, 1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input[..., ::2, ::2])
+
+
 class ChannelAttention(nn.Module):
     """CA: scales each feature by a gate that sees the features' means and the link's quality."""
 
@@ -83,7 +96,7 @@ def _res(a: int, b: int) -> nn.Module:
 
 
 def _down(a: int, b: int) -> nn.Module:
-    skip = nn.Conv2d(a, b, 1, stride=2)
+    skip = HalvingSkip(a, b)
     return Residual(_conv(a, b, 2), _relu(), _conv(b, b), GDN(b, inverse=False), skip=skip)
 
 
