@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from ..evaluation.result import Result
 from ..setting import DEFAULT_SNRS
 from . import terminal
-from .options import ScoreOptions, SettingOptions, Snrs, check_output, open_model
+from .options import FIGURES, ScoreOptions, SettingOptions, Snrs, check_output, open_model
 
 
 def evaluate(
@@ -110,7 +110,7 @@ def plot(
     """
     if label and len(label) != len(results):
         raise ValueError(f"give one label for each of the {len(results)} files, not {len(label)}.")
-    check_output(out, (".png", ".pdf", ".svg"), *results)
+    check_output(out, FIGURES, *results)
     loaded = [Result.load(path) for path in results]
 
     from ..figures import curves

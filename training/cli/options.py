@@ -12,6 +12,8 @@ from ..setting import DEFAULT_SNR_RANGE, Setting
 if TYPE_CHECKING:
     from ..models.base import PatchModel
 
+FIGURES = (".png", ".pdf", ".svg")
+
 Snrs = Annotated[list[float] | None, Parameter(consume_multiple=True)]
 Switch = Annotated[bool | None, Parameter(negative_bool="no-", negative=None)]
 

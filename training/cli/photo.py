@@ -7,7 +7,7 @@ import numpy as np
 
 from ..setting import Setting, check_snr
 from . import terminal
-from .options import SettingOptions, Snrs, check_output, open_model
+from .options import FIGURES, SettingOptions, Snrs, check_output, open_model
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,7 +44,7 @@ def send(
     """
     check_output(out, _LOSSLESS, image)
     if compare:
-        check_output(compare, (".png", ".pdf", ".svg"), image, out)
+        check_output(compare, FIGURES, image, out)
     elif compare_snr:
         raise ValueError("--compare-snr needs --compare.")
     compared = [check_snr(each) for each in compare_snr or ()]

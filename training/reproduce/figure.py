@@ -45,10 +45,8 @@ def paper_figure(number: int, measured: Measured) -> Figure:
     digital = "BPG (paper), HEVC (measured)" if measured.separation else "BPG"
     keys.append(Line2D([], [], color=_DIGITAL, linewidth=3, label=f"{digital} at capacity"))
     keys.append(Line2D([], [], color="black", ms=4, label="Bian et al., CIFAR-10", **_PAPER))
-    if any_result := next(iter((measured.learned | measured.linear).values()), None):
-        keys.append(
-            Line2D([], [], color="black", label=plain(f"Measured, {any_result.scope}"), **_OURS)
-        )
+    scope = next(iter(measured.learned.values())).scope
+    keys.append(Line2D([], [], color="black", label=plain(f"Measured, {scope}"), **_OURS))
     if measured.linear:
         keys.append(Line2D([], [], color="black", label="Linear KLT code", **_LINEAR))
     figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
