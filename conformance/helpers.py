@@ -17,10 +17,14 @@ def _scrambled():
     return reference.Code("scrambled", *blocks)
 
 
-ORTHOGONAL = [reference.get_code(*scheme) for scheme in PAPER_SCHEMES[:3]]
+ORTHOGONAL = [
+    reference.get_code(*scheme)
+    for scheme in (*PAPER_SCHEMES[:3], ("ostbc-1/2", 4), ("ostbc-3/4", 4))
+]
 MULTIPLEXING = [reference.get_code("multiplexing", nt) for nt in (1, 2, 3, 4)]
 SCRAMBLED = _scrambled()
-CODES = [*ORTHOGONAL, *MULTIPLEXING, SCRAMBLED]
+GOLDEN = reference.get_code("golden")
+CODES = [*ORTHOGONAL, *MULTIPLEXING, GOLDEN, SCRAMBLED]
 
 
 def for_codes(codes=CODES):

@@ -10,24 +10,33 @@ Nothing waits for the device, and everything compiles with `torch.compile(fullgr
 """
 
 from .channel import antenna_power, apply_channel, capacity, draw_channel, draw_noise
+from .fading import add_line_of_sight, correlate
+from .learned import LearnedCode
 from .link import MIMOLink
+from .pilots import absorb_error, estimate_channel, pilot_matrix
 from .receiver import combine, effective_channel, equalize, error_covariance
 from .symbols import normalize_power, to_reals, to_symbols
 from .transmitter import encode
 
 __all__ = [
+    "LearnedCode",
     "MIMOLink",
+    "absorb_error",
+    "add_line_of_sight",
     "antenna_power",
     "apply_channel",
     "capacity",
     "combine",
+    "correlate",
     "draw_channel",
     "draw_noise",
     "effective_channel",
     "encode",
     "equalize",
     "error_covariance",
+    "estimate_channel",
     "normalize_power",
+    "pilot_matrix",
     "to_reals",
     "to_symbols",
 ]

@@ -7,13 +7,15 @@ compilers generate no kernels for complex numbers.
 import torch
 from torch import Tensor
 
-from ..reference import Code
+from .learned import AnyCode
 from .symbols import to_reals
 
 
-def table(code: Code, like: Tensor) -> Tensor:
+def table(code: AnyCode, like: Tensor) -> Tensor:
     """Return `code.table` with the device and dtype of a real tensor."""
-    return torch.tensor(code.table, dtype=like.dtype).to(like.device, non_blocking=True)
+    return torch.as_tensor(code.table, dtype=like.dtype).to(
+        like.device, non_blocking=not like.is_cpu
+    )
 
 
 def real_matrix(H: Tensor) -> Tensor:
@@ -25,7 +27,7 @@ def real_matrix(H: Tensor) -> Tensor:
     return torch.stack(rows, -2).flatten(-3, -2)
 
 
-def symbol_blocks(code: Code, z: Tensor) -> Tensor:
+def symbol_blocks(code: AnyCode, z: Tensor) -> Tensor:
     """Cut (..., l) symbols into (..., blocks, 2m) real numbers."""
     if z.ndim < 1 or z.shape[-1] % code.m:
         raise ValueError(

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from ..reference import Code
 from ._gaussian import draw_halves
 from ._real import cholesky, identity, symbol_blocks, transform
 from .channel import SNR, amplitude, apply_channel, draw_channel
+from .learned import AnyCode
 from .receiver import (
     check_channel,
     equalize,
@@ -22,7 +22,7 @@ from .transmitter import encode
 class MIMOLink(nn.Module):
     """A Rayleigh MIMO link with an MMSE receiver, to put between an encoder and a decoder.
 
-    It has no parameters and no buffers, and follows its input's device and precision.
+    It follows its input's device and precision, and has no parameters but a `LearnedCode`'s.
 
     >>> from stjscc import fast, reference
     >>> link = fast.MIMOLink(reference.get_code("alamouti", nt=2), nr=2)
@@ -32,7 +32,7 @@ class MIMOLink(nn.Module):
     (torch.Size([8, 384]), torch.Size([8, 2]))
     """
 
-    def __init__(self, code: Code, nr: int) -> None:
+    def __init__(self, code: AnyCode, nr: int) -> None:
         super().__init__()
         if nr < 1:
             raise ValueError(f"nr must be at least 1, not {nr}")
@@ -85,7 +85,7 @@ class MIMOLink(nn.Module):
         return f"{self.code.name}, nt={self.code.nt}, nr={self.nr}"
 
 
-def fold(code: Code, H: Tensor, root_power: Tensor | float) -> tuple[Tensor, Tensor]:
+def fold(code: AnyCode, H: Tensor, root_power: Tensor | float) -> tuple[Tensor, Tensor]:
     """Reduce the link to two matrices per image: x̂ = (I - share) x + colour · white noise.
 
     `colour` has min(2m, 2 Nr Nu) columns. For an orthogonal design both are multiples of I.

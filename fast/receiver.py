@@ -8,23 +8,23 @@ already 3% off at 60 dB. Only the finished filter meets Y, in Y's precision.
 import torch
 from torch import Tensor
 
-from ..reference import Code
 from ._real import identity, table, transform
 from .channel import SNR, amplitude
+from .learned import AnyCode
 from .symbols import to_reals, view_symbols
 
 
-def effective_channel(code: Code, H: Tensor) -> Tensor:
+def effective_channel(code: AnyCode, H: Tensor) -> Tensor:
     """Return the real H_eff, (..., 2 Nr Nu, 2m): the general form of (14)."""
     return precise_effective_channel(code, H).to(H.real.dtype)
 
 
-def combine(code: Code, Y: Tensor, H: Tensor) -> Tensor:
+def combine(code: AnyCode, Y: Tensor, H: Tensor) -> Tensor:
     """Apply the matched filter H_effᵀ to each block of Y, (15). The result is (..., l)."""
     return _filter(code, precise_effective_channel(code, H).mT, Y, H)
 
 
-def error_covariance(code: Code, H: Tensor, snr_db: SNR) -> Tensor:
+def error_covariance(code: AnyCode, H: Tensor, snr_db: SNR) -> Tensor:
     """Return the covariance of a block's MMSE error, (I + P H_effᵀ H_eff)⁻¹ / 2.
 
     It is real and (..., 2m, 2m), in the order of `to_reals`, for uncorrelated unit-power symbols.
@@ -33,7 +33,7 @@ def error_covariance(code: Code, H: Tensor, snr_db: SNR) -> Tensor:
     return (unresolved_share(code, gain) / 2).to(H.real.dtype)
 
 
-def equalize(code: Code, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, Tensor]:
+def equalize(code: AnyCode, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, Tensor]:
     """Return the linear MMSE estimate of z, (..., l), and its error variance, (..., m).
 
     This is (8), (16) or (17), according to the code. There is one variance for each symbol of
@@ -45,14 +45,14 @@ def equalize(code: Code, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, Ten
     return z_hat, error_variance(share, z_hat)
 
 
-def precise_effective_channel(code: Code, H: Tensor) -> Tensor:
+def precise_effective_channel(code: AnyCode, H: Tensor) -> Tensor:
     """Return H_eff in float64."""
     check_channel(code, H)
     entries = to_reals(H).double()
     return (entries @ table(code, entries)).unflatten(-1, (-1, 2 * code.m)).flatten(-3, -2)
 
 
-def unresolved_share(code: Code, gain: Tensor) -> Tensor:
+def unresolved_share(code: AnyCode, gain: Tensor) -> Tensor:
     """Return (I + gainᵀ gain)⁻¹, the part of x that stays unknown, for gain = √P H_eff."""
     eye = identity(gain)
     if code.is_orthogonal:
@@ -73,13 +73,13 @@ def error_variance(share: Tensor, z_hat: Tensor) -> Tensor:
     return variance.to(z_hat.real.dtype).expand(*z_hat.shape[:-1], -1)
 
 
-def check_channel(code: Code, H: Tensor) -> None:
+def check_channel(code: AnyCode, H: Tensor) -> None:
     """Refuse an H that does not have the code's transmit antennas."""
     if H.ndim < 2 or H.shape[-1] != code.nt:
         raise ValueError(f"H must be (..., Nr, {code.nt}) for {code.name}, not {tuple(H.shape)}")
 
 
-def _filter(code: Code, matrix: Tensor, Y: Tensor, H: Tensor) -> Tensor:
+def _filter(code: AnyCode, matrix: Tensor, Y: Tensor, H: Tensor) -> Tensor:
     """Apply a (..., 2m, 2 Nr Nu) matrix to each block of Y, and return the symbols."""
     nr = H.shape[-2]
     if Y.ndim < 2 or Y.shape[-2] != nr or Y.shape[-1] % code.slots:

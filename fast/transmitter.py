@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from ..reference import Code
 from ._real import symbol_blocks, table, transform
+from .learned import AnyCode
 from .symbols import view_symbols
 
 
-def encode(code: Code, z: Tensor) -> Tensor:
+def encode(code: AnyCode, z: Tensor) -> Tensor:
     """Map (..., l) symbols to (..., Nt, k) antenna samples, one block after another, (4).
 
     If ‖z‖² = l, as `normalize_power` leaves it, then ‖S‖² = Nt k.

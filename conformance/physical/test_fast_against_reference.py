@@ -130,7 +130,14 @@ def allowed_error(name, case, index, output, expected):
 
 def test_every_function_is_checked():
     drawing = {"draw_channel", "draw_noise"}  # by their statistics, in test_link.py
-    assert set(fast.__all__) == ARGUMENTS.keys() | drawing
+    in_test_channels = {
+        "correlate",
+        "add_line_of_sight",
+        "pilot_matrix",
+        "estimate_channel",
+        "absorb_error",
+    }
+    assert set(fast.__all__) == {*ARGUMENTS, *drawing, *in_test_channels, "LearnedCode"}
 
 
 @each_function

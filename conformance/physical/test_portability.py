@@ -7,9 +7,9 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from stjscc import fast
+from stjscc import fast, reference
 
-RATE_THREE_QUARTERS, MULTIPLEXING = CODES[2], CODES[4]
+RATE_THREE_QUARTERS, MULTIPLEXING = CODES[2], reference.get_code("multiplexing", 2)
 
 
 def everything(code, x, snr_db):

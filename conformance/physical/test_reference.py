@@ -1,10 +1,11 @@
 """The reference against things that are not ours: the paper's matrices and textbook results."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
-from helpers import MULTIPLEXING, ORTHOGONAL, SCRAMBLED, for_codes, gaussian
+from helpers import GOLDEN, MULTIPLEXING, ORTHOGONAL, SCRAMBLED, for_codes, gaussian
 from numpy.testing import assert_allclose
 from scipy.special import exp1
 
@@ -56,6 +57,15 @@ def test_multiplexing_fills_one_channel_use_at_a_time(code, rng):
     assert_allclose(ref.encode(code, z), z.reshape(5, code.nt).T)
 
 
+def test_the_golden_code_has_its_least_determinant():
+    """|det|² is at least 1/5 over the Gaussian integers, where multiplexing's would be 0."""
+    symbols = np.array(
+        [z for z in itertools.product([0, 1, -1, 1j, -1j, 1 + 1j], repeat=4) if any(z)]
+    )
+    blocks = ref.encode(GOLDEN, symbols.ravel()).reshape(2, -1, 2).swapaxes(0, 1)
+    assert np.min(abs(np.linalg.det(blocks)) ** 2) == pytest.approx(1 / 5)
+
+
 def test_complex_effective_channel_is_equation_14(rng):
     H = gaussian(rng, 2, 3)
     (h1, h2, h3), o = H.T, np.zeros(2)
@@ -81,7 +91,7 @@ def test_orthogonal_designs_have_their_closed_forms(code, nr, rng):
     assert_allclose(ref.equalize(code, H @ G, H, 20)[1], 1 / (1 + gain * 100 / code.nt))
 
 
-@for_codes([*MULTIPLEXING[1:], SCRAMBLED])
+@for_codes([*MULTIPLEXING[1:], GOLDEN, SCRAMBLED])
 def test_other_codes_are_not_taken_for_orthogonal(code):
     assert not code.is_orthogonal
 
@@ -159,7 +169,7 @@ def test_each_image_is_sent_at_exactly_full_power(code, rng):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ref.get_code("golden", 2), "unknown scheme 'golden'"),
+        (lambda: ref.get_code("silver", 2), "unknown scheme 'silver'"),
         (lambda: ref.get_code("ostbc-3/4", 2), "needs nt=3"),
         (lambda: ref.get_code("multiplexing", 0), "at least 1"),
         (lambda: ref.Code.from_matrix("x", lambda a, b: [[a], [2 * b]], 2), "power"),
