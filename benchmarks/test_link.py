@@ -98,9 +98,19 @@ def test_multiplexing(measure, contender, nt, nr, batch, k, backward, device):
 @pytest.mark.parametrize("contender", ["stjscc", "plain torch"])
 @each_pass
 @pytest.mark.parametrize("batch", [32, 1024])
-@pytest.mark.parametrize(("scheme", "nr"), [("alamouti", 2), ("ostbc-1/2", 1), ("ostbc-3/4", 1)])
-def test_orthogonal(measure, contender, scheme, nr, batch, backward, device):
-    time_link(measure, contender, reference.get_code(scheme), nr, batch, 384, backward, device)
+@pytest.mark.parametrize(
+    ("scheme", "nt", "nr"),
+    [("alamouti", 2, 2), ("ostbc-1/2", 3, 1), ("ostbc-3/4", 3, 1), ("ostbc-3/4", 4, 1)],
+)
+def test_orthogonal(measure, contender, scheme, nt, nr, batch, backward, device):
+    time_link(measure, contender, reference.get_code(scheme, nt), nr, batch, 384, backward, device)
+
+
+@pytest.mark.parametrize("contender", ["stjscc", "multiplexing"])
+def test_golden(measure, contender, device):
+    link = fast.MIMOLink(reference.get_code("golden" if contender == "stjscc" else contender), 2)
+    z = torch.randn(1024, 768, dtype=torch.complex64, device=device)
+    measure("golden 2×2, 1024 × 384, forward", lambda: link(z, SNR_DB), contender)
 
 
 def test_reference_for_scale(measure):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..reference import SCHEMES, Code, get_code
+from ..reference import LEARNED, SCHEMES, Code, get_code, starting_code
 
 PATCH = 4
 """The networks work on a grid of patches of this many pixels a side."""
@@ -17,11 +17,17 @@ PATCH = 4
 CROP = 32
 """The side of a training image. Ratios are met exactly at this size."""
 
+AUTO = "auto"
+"""Stands for the scheme that trained weights do best with, on the same antennas and ratio."""
+
 MAX_NT, MAX_NR, MAX_RATIO = 16, 256, 2
 SNR_LIMITS = (-50.0, 100.0)
 DEFAULT_SNRS = (9.0, 11.0, 13.0, 15.0, 17.0)  # those of Fig. 3
 DEFAULT_SNR_RANGE = (min(DEFAULT_SNRS), max(DEFAULT_SNRS))
 
+_NAMES = (*SCHEMES, LEARNED, AUTO)
+
+Number = str | float | Fraction
 Size = tuple[int, int]
 Snrs = float | Iterable[float]
 
@@ -31,10 +37,11 @@ class Setting:
     """A space-time scheme, the antennas at each end, and the bandwidth ratio ρ.
 
     Args:
-        scheme: A name from `reference.SCHEMES`, or a `reference.Code` of your own.
-        nt: Transmit antennas. By default the scheme's own number, and two for multiplexing.
+        scheme: A name from `reference.SCHEMES`, "learned", "auto", or your own `reference.Code`.
+        nt: Transmit antennas. By default the scheme's fewest, and two where any will do.
         nr: Receive antennas.
         ratio: Channel uses per pixel value, k / (3 H W): "1/8", 0.125 or a `Fraction`.
+        rate: Symbols per channel use of a "learned" code, such as "3/2".
 
     >>> setting = Setting("ostbc-3/4", nt=3, nr=1, ratio="1/8")
     >>> setting.channel_uses((32, 32)), setting.latent_length((32, 32))
@@ -45,28 +52,45 @@ class Setting:
     nt: int
     nr: int
     ratio: Fraction
+    rate: Fraction | None
 
     def __init__(
         self,
         scheme: str | Code = "alamouti",
         nt: int | None = None,
         nr: int = 2,
-        ratio: str | float | Fraction = "1/8",
+        ratio: Number = "1/8",
+        rate: Number | None = None,
     ) -> None:
         for name, count, limit in (("nt", nt, MAX_NT), ("nr", nr, MAX_NR)):
             if count is not None and count not in range(1, limit + 1):
                 raise ValueError(f"{name} must be a whole number from 1 to {limit}, not {count!r}.")
-        code = scheme if isinstance(scheme, Code) else get_code(scheme, nt)
-        if nt not in (None, code.nt):
-            raise ValueError(f"{code.name} needs nt={code.nt}, not {nt}.")
-        if code.name in SCHEMES and code != get_code(code.name, code.nt):
-            raise ValueError(f"a code of your own needs its own name, and {code.name} is taken.")
-        scheme = code.name if code.name in SCHEMES else code
-        vars(self).update(scheme=scheme, nt=code.nt, nr=int(nr), ratio=_parse_ratio(ratio, code))
+        if isinstance(scheme, Code):
+            nt, scheme = scheme.nt, _check_own(scheme, nt)
+        elif (scheme := scheme.strip().lower()) not in _NAMES:
+            raise ValueError(f"unknown scheme {scheme!r}. Choose from: {', '.join(_NAMES)}.")
+        elif nt is None:
+            nt = get_code(scheme).nt if scheme in SCHEMES else 2
+        if (rate is None) == (scheme == LEARNED):
+            raise ValueError(f"the scheme {LEARNED} takes a rate, such as 3/2, and no other does.")
+        rate = None if rate is None else _parse_fraction("rate", rate, "3/2 or 1.5", MAX_NT)
+        ratio = _parse_fraction("ratio", ratio, "1/8 or 0.125", MAX_RATIO)
+        vars(self).update(scheme=scheme, nt=int(nt), nr=int(nr), ratio=ratio, rate=rate)
+        if scheme != AUTO:
+            _check_ratio(ratio, self.code)
+
+    @property
+    def name(self) -> str:
+        """The scheme's name."""
+        return self.scheme if isinstance(self.scheme, str) else self.scheme.name
 
     @property
     def code(self) -> Code:
-        """The space-time code."""
+        """The space-time code. For `learned`, it is the one that training starts from."""
+        if self.scheme == AUTO:
+            raise ValueError(f"{AUTO} picks among a trained model's schemes. Here, name one.")
+        if self.rate is not None:
+            return starting_code(self.nt, self.rate)
         return self.scheme if isinstance(self.scheme, Code) else get_code(self.scheme, self.nt)
 
     @property
@@ -81,6 +105,11 @@ class Setting:
         After combining, every orthogonal design is one scalar fading channel, whatever Nr is.
         """
         return None if self.code.is_orthogonal else self.code, self.values_per_patch
+
+    @property
+    def task(self) -> object:
+        """The problem with its Nr, which sets how deep the fades are and how streams come apart."""
+        return self.problem, self.nr
 
     def grid(self, size: Size) -> Size:
         """Return the smallest grid of patches that covers an image and fills whole blocks."""
@@ -100,18 +129,25 @@ class Setting:
         return int(self.latent_length(size) / self.code.rate)
 
     @property
+    def label(self) -> str:
+        """The scheme's name, with the rate of a learned one."""
+        return self.name if self.rate is None else f"{self.name}-{self.rate}"
+
+    @property
     def slug(self) -> str:
         """A name for files, such as `alamouti-2x2-1_8`."""
-        text = f"{self.code.name}-{self.nt}x{self.nr}-{self.ratio}"
+        text = f"{self.label}-{self.nt}x{self.nr}-{self.ratio}"
         return "".join(c if c.isalnum() or c == "-" else "_" for c in text)
 
     def __str__(self) -> str:
-        return f"{self.code.name} {self.nt}×{self.nr} at ratio {self.ratio}"
+        return f"{self.label} {self.nt}×{self.nr} at ratio {self.ratio}"
 
     def to_json(self) -> dict[str, Any]:
         """Return the setting as stored in files. A code of the user's own is spelled out."""
-        stored: dict[str, Any] = {"scheme": self.code.name, "nt": self.nt, "nr": self.nr}
+        stored: dict[str, Any] = {"scheme": self.name, "nt": self.nt, "nr": self.nr}
         stored["ratio"] = str(self.ratio)
+        if self.rate is not None:
+            stored["rate"] = str(self.rate)
         if isinstance(self.scheme, Code):
             blocks = np.stack([self.scheme.A, self.scheme.B])
             stored["code"] = {"real": blocks.real.tolist(), "imag": blocks.imag.tolist()}
@@ -124,7 +160,7 @@ class Setting:
         if "code" in stored:
             A, B = np.array(stored["code"]["real"]) + 1j * np.array(stored["code"]["imag"])
             scheme = Code(scheme, A, B)
-        return cls(scheme, stored["nt"], stored["nr"], stored["ratio"])
+        return cls(scheme, stored["nt"], stored["nr"], stored["ratio"], stored.get("rate"))
 
 
 Coverage = dict[Setting, tuple[float, float]]
@@ -139,6 +175,20 @@ def coverage_to_json(coverage: Coverage) -> list[dict[str, Any]]:
 def coverage_from_json(stored: list[dict[str, Any]]) -> Coverage:
     """Undo `coverage_to_json`."""
     return {Setting.from_json(entry): snr_range(entry["snr_db"]) for entry in stored}
+
+
+Curves = dict[Setting, dict[float, float]]
+"""Settings, each with its mean PSNR by SNR."""
+
+
+def curves_to_json(curves: Curves) -> list[dict[str, Any]]:
+    """Return curves as stored in files."""
+    return [s.to_json() | {"snr_db": [*c], "psnr_db": [*c.values()]} for s, c in curves.items()]
+
+
+def curves_from_json(stored: list[dict[str, Any]]) -> Curves:
+    """Undo `curves_to_json`."""
+    return {Setting.from_json(e): dict(zip(e["snr_db"], e["psnr_db"], strict=True)) for e in stored}
 
 
 def check_snr(snr_db: float) -> float:
@@ -176,20 +226,35 @@ def _fewest(values: int, code: Code) -> int:
     return 2 * code.m // math.gcd(2 * code.m, values)
 
 
-def _parse_ratio(given: str | float | Fraction, code: Code) -> Fraction:
+def _check_own(code: Code, nt: int | None) -> str | Code:
+    """Return a code as a `Setting` holds it: by its name if it is built in."""
+    if nt not in (None, code.nt):
+        raise ValueError(f"{code.name} needs nt={code.nt}, not {nt}.")
+    if code.name not in _NAMES:
+        return code
+    if code.name not in SCHEMES or code != get_code(code.name, code.nt):
+        raise ValueError(f"a code of your own needs its own name, and {code.name} is taken.")
+    return code.name
+
+
+def _parse_fraction(name: str, given: Number, examples: str, most: int) -> Fraction:
     try:
         # By way of a float, since Fraction("1e999999999") would compute for minutes.
         numerator, slash, denominator = str(given).partition("/")
-        ratio = Fraction(float(numerator) / float(denominator if slash else 1))
+        value = Fraction(float(numerator) / float(denominator if slash else 1))
     except (ValueError, ArithmeticError):
-        raise ValueError(f"ratio must look like 1/8 or 0.125, not {given!r}.") from None
-    if not 0 < ratio <= MAX_RATIO:
-        raise ValueError(f"ratio must be above 0 and at most {MAX_RATIO}, not {given}.")
+        raise ValueError(f"{name} must look like {examples}, not {given!r}.") from None
+    if not 0 < value <= most:
+        raise ValueError(f"{name} must be above 0 and at most {most}, not {given}.")
+    return value.limit_denominator(10**6) or value
+
+
+def _check_ratio(ratio: Fraction, code: Code) -> None:
     step = _fewest((CROP // PATCH) ** 2, code) / _values_per_ratio(code)
-    if math.isclose(ratio / step, round(ratio / step)):
-        return round(ratio / step) * step
-    nearest = [str(n * step) for n in (ratio // step, ratio // step + 1) if n]
-    raise ValueError(
-        f"ratio {given} is out of reach for {code.name}, whose ratios are multiples of {step}. "
-        f"Nearest: {' and '.join(nearest)}."
-    )
+    if ratio % step:
+        nearest = [str(n * step) for n in (ratio // step, ratio // step + 1) if n]
+        shown = ratio if ratio.denominator < 1000 and ratio.numerator < 10 else f"{float(ratio):g}"
+        raise ValueError(
+            f"ratio {shown} is out of reach for {code.name}, whose ratios are multiples of {step}. "
+            f"Nearest: {' and '.join(nearest)}."
+        )

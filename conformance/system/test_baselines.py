@@ -59,7 +59,7 @@ def test_the_bound_spends_no_more_than_capacity(pixels, cifar, monkeypatch):
 
     files = [(sizes, score(images, c)["mse"]) for sizes, c in hevc.round_trips(images, hevc.QPS)]
     for (i, draw), mse in np.ndenumerate(served.per_image["mse"]):
-        H = draws.channels(setting, 0, range(3), 4)[i, draw].numpy()
+        H = draws.channels(setting, stjscc.Channel(), 0, range(3), 4)[i, draw].numpy()
         bits = 384 * stjscc.reference.capacity(H, 10)
         assert mse == min(errors[i] for sizes, errors in files if 8 * sizes[i] <= bits)
 

@@ -53,7 +53,11 @@ def test_the_papers_model_has_the_authors_size():
 
 
 @each_model
-@pytest.mark.parametrize("setting", [*learned_curves(), Setting(SCRAMBLED)], ids=str)
+@pytest.mark.parametrize(
+    "setting",
+    [*learned_curves(), Setting(SCRAMBLED), Setting("golden"), Setting("learned", rate="5/4")],
+    ids=str,
+)
 def test_every_weight_gets_a_gradient_in_every_setting(kind, setting, device):
     model = narrow(kind, setting).to(device)
     size = (1, 3, 64, 64) if kind is CompactModel else (2, 3, 32, 32)  # it has weights for photos
@@ -96,7 +100,7 @@ def test_an_image_is_sent_the_same_alone_and_among_others(kind):
 
 
 def test_attention_stays_within_its_window():
-    block = narrow(CompactModel, Setting()).encoder[1]
+    block = narrow(CompactModel, Setting()).trunks[0].encoder[1]
     tokens, condition = torch.randn(2, 16, 19, 32), torch.randn(2, 32)
     assert_close(block(tokens, condition)[:, 8:, 8:16], block(tokens[:, 8:, 8:16], condition))
 
@@ -107,9 +111,11 @@ def test_attention_stays_within_its_window():
 )
 def test_tiles_leave_no_seams(setting, depth, monkeypatch):
     model = randomized(CompactModel(setting, 32, depth, depth)).double()
-    images = torch.rand(1, 3, 171, 210, dtype=torch.float64)
+    images = torch.rand(2, 3, 171, 210, dtype=torch.float64)
     with torch.no_grad():
+        monkeypatch.setattr(patches, "_CACHED", 10**6)
         whole = through(model, setting, images)
+        monkeypatch.setattr(patches, "_CACHED", 1)
         monkeypatch.setattr(patches, "_TILE", 24)
         assert_close(through(model, setting, images), whole, rtol=0, atol=1e-10)
 

@@ -70,10 +70,13 @@ def test_the_shipped_models_configuration_opens():
 
 
 def test_imports_run_one_way():
+    tables = {
+        ("reference", "LEARNED, Code, code_from_columns")
+    }  # codes, and no receiver or channel
     for depth, layer in enumerate(LAYERS[:2]):
         for file in (ROOT / layer).glob("*.py"):
             imported = re.findall(r"^\s*from \.\.(\w*) import (.*)", file.read_text("utf-8"), re.M)
-            assert set(imported) <= ({("reference", "Code")} if depth else set()), file
+            assert set(imported) <= (tables if depth else set()), file
 
 
 def test_the_wheel_is_whole_and_trains_outside_the_checkout(cifar, tmp_path):

@@ -43,7 +43,7 @@ def test_an_edited_configuration_counts_and_options_outrank_it(encoding, run):
     main(["train", "--config", "edited.json", "--seed", "6", "--out", "a"])
     model = stjscc.load("a")
     assert model.trained_for == {Setting("multiplexing", ratio="1/4"): (-3, 4)}
-    assert (len(model.decoder), stored("a")["steps"], stored("a")["seed"]) == (2, 2, 6)
+    assert (len(model.trunks[0].decoder), stored("a")["steps"], stored("a")["seed"]) == (2, 2, 6)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_fine_tuning_starts_from_the_weights_and_adds_a_head(cifar):
     assert list(wider.trained_for) == [Setting(ratio="1/4")]
     assert len(wider.heads) == len(shipped.heads) + 1
     torch.testing.assert_close(
-        wider.encoder.state_dict(), shipped.encoder.state_dict(), rtol=0, atol=0.01
+        wider.trunks.state_dict(), shipped.trunks.state_dict(), rtol=0, atol=0.01
     )
     assert stjscc.train(out="wider", resume=True, steps=2).metrics[-1]["step"] == 2
     with pytest.raises(ValueError, match="weights decide the model"):

@@ -37,6 +37,13 @@ def test_spellings_name_one_setting():
         ({"ratio": 8}, "at most 2"),
         ({"ratio": "-1/8"}, "above 0"),
         ({"nt": 3}, "alamouti needs nt=2"),
+        ({"scheme": "ostbc-1/2", "nt": 5}, "needs nt=3 or 4"),
+        ({"scheme": "lerned"}, "Choose from: .*golden.*learned, auto"),
+        ({"scheme": "learned"}, "takes a rate"),
+        ({"rate": 1}, "no other does"),
+        ({"scheme": "learned", "rate": "4/3"}, "multiple of 1/4 from 1 to 2, not 4/3"),
+        ({"scheme": "learned", "rate": 3}, "from 1 to 2"),
+        ({"scheme": "learned", "rate": 1, "nt": 1}, "needs nt=2, 3 or 4"),
         ({"nr": 0}, "nr must be"),
         ({"nr": 1.5}, "nr must be"),
         ({"scheme": "multiplexing", "nt": 10**6}, "from 1 to 16"),
@@ -56,6 +63,14 @@ def test_padding_is_the_least_that_fills_whole_blocks():
     assert setting.grid((33, 33)) == (10, 10)
 
 
-@pytest.mark.parametrize("setting", [Setting("ostbc-3/4", ratio="5/24"), Setting(SCRAMBLED)])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        Setting("ostbc-3/4", ratio="5/24"),
+        Setting(SCRAMBLED),
+        Setting("learned", 3, rate=1.5),
+        Setting("auto"),
+    ],
+)
 def test_json_round_trip(setting):
     assert Setting.from_json(json.loads(json.dumps(setting.to_json()))) == setting

@@ -19,12 +19,18 @@ STORED = Path(__file__).parents[1] / "stored" / "format-1"
 
 
 @pytest.mark.parametrize(
-    ("weights", "scheme"),
-    [("run", "alamouti"), ("run", "multiplexing"), ("paper.safetensors", "multiplexing")],
+    ("weights", "setting"),
+    [
+        ("run", Setting("alamouti")),
+        ("run", Setting("multiplexing")),
+        ("joined.safetensors", Setting("learned", rate="3/2")),
+        ("paper.safetensors", Setting("multiplexing")),
+    ],
+    ids=str,
 )
-def test_stored_weights_give_the_stored_output(weights, scheme, device):
+def test_stored_weights_give_the_stored_output(weights, setting, device):
     stored = safetensors.torch.load_file(STORED / "signals.safetensors", device)
-    model, setting = stjscc.load(STORED / weights).to(device), Setting(scheme)
+    model, scheme = stjscc.load(STORED / weights).to(device), setting.name
     H, noise = torch.view_as_complex(stored["H"]), torch.view_as_complex(stored["noise"])
     with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         S = model.transmit(stored["image"], setting, 11)

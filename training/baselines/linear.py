@@ -9,10 +9,11 @@ from torch.nn import functional
 
 from ... import fast
 from ...fast.channel import SNR
+from ...reference import LEARNED
 from ..data.splits import Data, Images, load_prior, select
 from ..evaluation.evaluate import evaluate
 from ..evaluation.result import Result
-from ..setting import CROP, DEFAULT_SNRS, Setting, Size, Snrs
+from ..setting import AUTO, CROP, DEFAULT_SNRS, Setting, Size, Snrs
 
 _VALUES = 3 * CROP * CROP
 
@@ -32,6 +33,8 @@ def linear_baseline(
     By default it is fitted on the data's training split or, if that would include the images to
     be scored, on the bundled photos.
     """
+    if setting.scheme in (AUTO, LEARNED):
+        raise ValueError(f"{setting.name} belongs to trained weights. Name a fixed scheme.")
     images = select(data, split, limit)
     return LinearCode(load_prior(images, train_data)).evaluate(setting, images, snr_db, **options)
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ... import fast
+from ..channel import RAYLEIGH, Channel
 from ..data.splits import Data, Images, load_prior, select
 from ..evaluation import draws as seeded
 from ..evaluation.metrics import Scores, join, score, summarize
@@ -23,6 +24,7 @@ def separation_bound(
     data: Data | Images = "bundled",
     snr_db: Snrs = DEFAULT_SNRS,
     *,
+    channel: Channel = RAYLEIGH,
     split: str = "test",
     limit: int | None = None,
     draws: int = 100,
@@ -39,6 +41,11 @@ def separation_bound(
     av = hevc.pyav()
     snrs = snr_list(snr_db)
     seeded.check_draws(seed, draws)
+    if channel.pilots:
+        raise ValueError(
+            "the separation bound is for a receiver that knows H, and takes no pilots."
+        )
+    channel.check(setting)
     images = select(data, split, limit)
     prior = load_prior(images, train_data)
     colour = sum(batch.sum((0, 2, 3)) for _, batch in prior.batches()) / prior.pixels[:, 0].numel()
@@ -50,7 +57,7 @@ def separation_bound(
         k = int(setting.ratio * pixels[0].numel())
         channel_uses, values = channel_uses + k * len(pixels), values + pixels.numel()
         outage = score(pixels, colour[:, None, None].expand_as(pixels))
-        H = seeded.channels(setting, seed, indices, draws).to(torch.complex128)
+        H = seeded.channels(setting, channel, seed, indices, draws).to(torch.complex128)
         for snr, scored in batches.items():
             scored.append(best_that_fits(table, outage, k * fast.capacity(H, snr)))
         if progress:
@@ -60,6 +67,7 @@ def separation_bound(
         points=[summarize(snr, join(scored)) for snr, scored in batches.items()],
         method="HEVC intra at capacity",
         setting=setting,
+        channel=channel.record(),
         data=images.data,
         split=images.split,
         images=len(images),

@@ -12,6 +12,7 @@ from .photo import receive, send, transmit
 from .reproduce import reproduce
 from .terminal import logging_to_terminal
 from .train import train
+from .weights import join, schemes
 
 app = App(
     name="stjscc",
@@ -29,6 +30,8 @@ _COMMANDS: list[Callable[..., None]] = [
     baseline,
     reproduce,
     plot,
+    schemes,
+    join,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

@@ -10,13 +10,22 @@ from cyclopts import Parameter
 from ..evaluation.result import Result
 from ..setting import DEFAULT_SNRS
 from . import terminal
-from .options import FIGURES, ScoreOptions, SettingOptions, Snrs, check_output, open_model
+from .options import (
+    FIGURES,
+    ChannelOptions,
+    ScoreOptions,
+    SettingOptions,
+    Snrs,
+    check_output,
+    open_model,
+)
 
 
 def evaluate(
     *,
     weights: Path | None = None,
     setting: SettingOptions = SettingOptions(),
+    channel: ChannelOptions = ChannelOptions(),
     snr: Snrs = None,
     assumed_snr: float | None = None,
     draws: int = 1,
@@ -36,13 +45,14 @@ def evaluate(
     """
     from ..evaluation.evaluate import evaluate as run_evaluation
 
-    model, link, trained = open_model(weights, setting, device)
+    model, link, trained = open_model(weights, channel.antennas(setting), device)
     with terminal.Bar() as bar:
         result = run_evaluation(
             model,
             link,
             scored.data,
             snr or np.linspace(*trained, 5),
+            channel=channel.resolve(),
             draws=draws,
             assumed_snr_db=assumed_snr,
             progress=bar.counting("Evaluating"),
@@ -57,6 +67,7 @@ def baseline(
     *,
     method: Literal["separation", "linear"] = "separation",
     setting: SettingOptions = SettingOptions(),
+    channel: ChannelOptions = ChannelOptions(),
     snr: Snrs = None,
     draws: int | None = None,
     train_data: str | None = None,
@@ -73,7 +84,7 @@ def baseline(
     """
     if method == "separation" and setting.scheme is None:
         setting = replace(setting, scheme="multiplexing")  # which any number of antennas can do
-    link = setting.resolve()
+    link = channel.antennas(setting).resolve()
 
     from ..baselines.linear import linear_baseline
     from ..baselines.separation import separation_bound
@@ -87,6 +98,7 @@ def baseline(
             link,
             scored.data,
             snr or DEFAULT_SNRS,
+            channel=channel.resolve(),
             train_data=train_data,
             progress=bar.counting("Measuring"),
             **options,

@@ -1,15 +1,17 @@
 """Options that several commands share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from ..evaluation.result import Result
-from ..setting import DEFAULT_SNR_RANGE, Setting
+from ..selection import supported
+from ..setting import AUTO, DEFAULT_SNR_RANGE, Setting
 
 if TYPE_CHECKING:
+    from ..channel import Channel
     from ..models.base import PatchModel
 
 FIGURES = (".png", ".pdf", ".svg")
@@ -24,16 +26,19 @@ class SettingOptions:
     """The link.
 
     Attributes:
-        scheme: alamouti, ostbc-1/2, ostbc-3/4 or multiplexing. [default: alamouti]
-        nt: Transmit antennas. [default: the scheme's own, and 2 for multiplexing]
+        scheme: alamouti, ostbc-1/2, ostbc-3/4, golden, multiplexing, learned (with --rate), or
+            auto for the best one that the weights have. [default: alamouti; auto for photos]
+        nt: Transmit antennas. [default: the scheme's fewest, and 2 where any will do]
         nr: Receive antennas. [default: 2]
         ratio: Channel uses per pixel value, such as 1/8 or 0.125. [default: 1/8]
+        rate: Symbols per channel use of a learned code, such as 3/2 or 1.5.
     """
 
     scheme: str | None = None
     nt: int | None = None
     nr: int | None = None
     ratio: str | None = None
+    rate: str | None = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -48,12 +53,49 @@ class SettingOptions:
         def agreement(setting: Setting) -> list[bool]:
             stored = setting.to_json()
             wishes = [*self.given.items(), *Setting().to_json().items()]  # defaults settle a tie
-            return [str(stored[name]) == str(wish).lower() for name, wish in wishes]
+            return [str(stored.get(name)) == str(wish).lower() for name, wish in wishes]
 
         defaults = dict(vars(max(known, key=agreement)))
         if self.scheme is not None and self.scheme.lower() != defaults["scheme"]:
-            del defaults["nt"]
+            del defaults["rate"]
+            if self.scheme.lower() != AUTO:
+                del defaults["nt"]
         return Setting(**defaults | self.given)
+
+
+@Parameter(name="*", group="Channel")
+@dataclass(frozen=True, kw_only=True)
+class ChannelOptions:
+    """What differs from independent Rayleigh fading that the receiver knows exactly.
+
+    Attributes:
+        pilots: Estimate H from this many extra channel uses.
+        correlation: Between neighbouring antennas at each end, from 0 to below 1.
+        rician_k: The power of a line of sight over that of the scattered paths, in dB.
+        awgn: No fading, and one antenna at each end.
+        channels: Draw H from this .npy file of shape (N, Nr, Nt), scaled to unit mean power.
+    """
+
+    pilots: int | None = None
+    correlation: float | None = None
+    rician_k: float | None = None
+    awgn: bool = False
+    channels: Path | None = None
+
+    def resolve(self, base: "Channel | None" = None) -> "Channel":
+        """Return the channel, with what was left out taken from `base`."""
+        from ..channel import RAYLEIGH
+
+        given: dict[str, Any] = {
+            "pilots": self.pilots, "correlation": self.correlation, "rician_k_db": self.rician_k,
+            "awgn": self.awgn or None, "matrices": self.channels,
+        }  # fmt: skip
+        return replace(base or RAYLEIGH, **{n: v for n, v in given.items() if v is not None})
+
+    def antennas(self, setting: SettingOptions) -> SettingOptions:
+        """Fill in the single antennas that AWGN implies."""
+        implied: dict[str, Any] = {"scheme": "multiplexing", "nt": 1, "nr": 1}
+        return SettingOptions(**implied | setting.given) if self.awgn else setting
 
 
 @Parameter(name="*", group="Images and output")
@@ -95,9 +137,10 @@ def open_model(
 
     model = load(weights).to(pick_device(device))
     link = options.resolve(*model.trained_for)
-    model.check_setting(link)
-    alike = (snrs for known, snrs in model.trained_for.items() if known.problem == link.problem)
-    return model, link, model.trained_for.get(link) or next(alike, DEFAULT_SNR_RANGE)
+    rivals = supported(model.trained_for, link) if link.scheme == AUTO else [link]
+    model.check_setting(rivals[0])
+    ranges = [model.trained_for.get(model.nearest(each), DEFAULT_SNR_RANGE) for each in rivals]
+    return model, link, min(ranges, key=lambda snrs: snrs[1] - snrs[0])
 
 
 def check_output(path: Path, suffixes: tuple[str, ...], *others: Path) -> None:

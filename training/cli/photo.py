@@ -1,17 +1,21 @@
 """`stjscc send`, and its two halves, `stjscc transmit` and `stjscc receive`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..setting import Setting, check_snr
+from ..evaluation.result import describe_channel
+from ..selection import choose, supported
+from ..setting import AUTO, Setting, check_snr
 from . import terminal
-from .options import FIGURES, SettingOptions, Snrs, check_output, open_model
+from .options import FIGURES, ChannelOptions, SettingOptions, Snrs, check_output, open_model
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from ..channel import Channel
     from ..models.base import PatchModel
 
 _LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".webp")
@@ -24,6 +28,7 @@ def send(
     out: Path,
     weights: Path | None = None,
     setting: SettingOptions = SettingOptions(),
+    channel: ChannelOptions = ChannelOptions(),
     snr: float | None = None,
     seed: int = 0,
     compare: Path | None = None,
@@ -52,20 +57,25 @@ def send(
     from ..data.photos import read_photo, write_photo
     from ..sending.send import send as run_send
 
-    model, link, trained = open_model(weights, setting, device)
-    snr = _snr(snr, model, link, trained)
+    fading = channel.resolve()
+    model, link, trained = open_model(weights, _or_auto(channel.antennas(setting)), device)
+    fading.check(link)
+    link, snr = _settle(model, link, snr, trained)
     pixels = read_photo(image)
-    delivery = run_send(pixels, link, snr, model=model, seed=seed)
+    delivery = run_send(pixels, link, snr, channel=fading, model=model, seed=seed)
     write_photo(out, delivery.pixels)
     terminal.print_fields(
         ("Sent", f"{pixels.shape[2]}×{pixels.shape[1]} pixels by {link}, SNR {snr:g} dB"),
+        ("Channel", describe_channel(fading.record()) or "Rayleigh"),
         ("PSNR", f"{delivery.psnr_db:.2f} dB"),
         ("True ratio", f"{delivery.true_ratio:.4f}"),
         ("Capacity", f"{delivery.capacity:.2f} bits per use of the drawn channel"),
         ("Received", str(out)),
     )
     if compare:
-        _compare(model, pixels, link, compared or list(np.linspace(*trained, 3)), seed, compare)
+        _compare(
+            model, pixels, link, fading, compared or list(np.linspace(*trained, 3)), seed, compare
+        )
         terminal.print_fields(("Compared", str(compare)))
 
 
@@ -95,8 +105,8 @@ def transmit(
     from ..sending.samples import Agreement, save_transmission
     from ..sending.send import transmit as run_transmit
 
-    model, link, trained = open_model(weights, setting, device)
-    snr = _snr(snr, model, link, trained)
+    model, link, trained = open_model(weights, _or_auto(setting), device)
+    link, snr = _settle(model, link, snr, trained)
     pixels = read_photo(image)
     S = run_transmit(model, pixels, link, snr)
     size = pixels.shape[1], pixels.shape[2]
@@ -135,32 +145,42 @@ def receive(
     terminal.print_fields(("Received", str(out)))
 
 
-def _snr(
-    typed: float | None, model: "PatchModel", link: Setting, trained: tuple[float, float]
-) -> float:
+def _or_auto(setting: SettingOptions) -> SettingOptions:
+    return setting if setting.scheme or setting.rate else replace(setting, scheme=AUTO)
+
+
+def _settle(
+    model: "PatchModel", link: Setting, typed: float | None, trained: tuple[float, float]
+) -> tuple[Setting, float]:
+    """Return the scheme and the SNR to code for."""
     from ..evaluation.evaluate import is_extrapolated
 
     snr_db = check_snr(sum(trained) / 2 if typed is None else typed)
+    link = choose(model, link, snr_db)
     if is_extrapolated(model.trained_for, link, snr_db):
         terminal.notes.print(
             f"Extrapolated: the model was not trained for {link} at {snr_db:g} dB."
         )
-    return snr_db
+    return link, snr_db
 
 
 def _compare(
-    model: "PatchModel", pixels: "Tensor", link: Setting, snrs: list[float], seed: int, out: Path
+    model: "PatchModel",
+    pixels: "Tensor",
+    link: Setting,
+    channel: "Channel",
+    snrs: list[float],
+    seed: int,
+    out: Path,
 ) -> None:
     from ..figures import comparison, curves
     from ..sending.send import send as run_send
 
-    peers = (s for s in model.trained_for if (s.nt, s.ratio) == (link.nt, link.ratio))
     rows: dict[str, dict[str, Tensor]] = {}
-    for scheme in dict.fromkeys(setting.scheme for setting in (link, *peers)):
-        setting = Setting(scheme, link.nt, link.nr, link.ratio)
-        row = rows[setting.code.name] = {}
+    for setting in dict.fromkeys([link, *supported(model.trained_for, link)]):
+        row = rows[setting.label] = {}
         for snr in snrs:
-            delivery = run_send(pixels, setting, snr, model=model, seed=seed)
+            delivery = run_send(pixels, setting, snr, channel=channel, model=model, seed=seed)
             caption = f"SNR {snr:g} dB: PSNR {delivery.psnr_db:.1f} dB"
             row[caption] = comparison.detail(delivery.pixels)
     title = f"{link.nt}×{link.nr} at ratio {link.ratio}, one channel draw; PSNR of the whole photo"

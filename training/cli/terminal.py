@@ -125,7 +125,7 @@ def print_fields(*fields: tuple[str, str]) -> None:
 def print_result(result: Result) -> None:
     """Print a curve, under a line that says what was measured."""
     draws = "one channel draw" if result.draws == 1 else f"{result.draws} channel draws"
-    out.print(f"{result.method}, {result.setting}: {result.scope}, {draws} each")
+    out.print(f"{result.label}: {result.scope}, {draws} each")
     points = [point.to_json() for point in result.points]
     shown = {name: column for name, column in _COLUMNS.items() if points[0][name] is not None}
     rows = [[format(point[name], form) for name, (_, form) in shown.items()] for point in points]
@@ -133,6 +133,7 @@ def print_result(result: Result) -> None:
     if outside := [f"{point.snr_db:g}" for point in result.points if point.extrapolated]:
         out.print(f"Extrapolated, as the model was not trained for it: {', '.join(outside)} dB")
     if result.setting and result.true_ratio != float(result.setting.ratio):
-        out.print(f"True ratio, with padding and rounding: {result.true_ratio:.4f}")
+        out.print(f"True ratio, with any padding and pilots: {result.true_ratio:.4f}")
     for name, value in result.details.items():
-        out.print(f"{name.replace('_', ' ').capitalize()}: {value}")
+        text = ", ".join(value) if isinstance(value, list) else value
+        out.print(f"{name.replace('_', ' ').capitalize()}: {text}")

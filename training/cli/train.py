@@ -5,12 +5,13 @@ from typing import Literal
 
 from ..setting import Setting
 from . import terminal
-from .options import SettingOptions, Snrs, Switch
+from .options import ChannelOptions, SettingOptions, Snrs, Switch
 
 
 def train(
     *,
     setting: SettingOptions = SettingOptions(),
+    channel: ChannelOptions = ChannelOptions(),
     data: str | None = None,
     model: Literal["compact", "paper"] | None = None,
     snr: Snrs = None,
@@ -31,7 +32,8 @@ def train(
 ) -> None:
     """Train a model through the channel, and write a run folder.
 
-    Under torchrun, the processes share each batch.
+    Under torchrun, the processes share each batch. --scheme auto trains multiplexing and the
+    orthogonal designs together.
 
     Args:
         data: bundled, cifar10, or the path of CIFAR-10, a folder of images or a .npy file.
@@ -53,6 +55,7 @@ def train(
         bf16: Run the networks in bfloat16. [default: where the hardware has it]
         compile: Compile the networks. [default: where it pays]
     """
+    setting = channel.antennas(setting)
     link: Setting | None = None if resume or config or weights else setting.resolve()
 
     from ..loop.config import Config
@@ -61,9 +64,9 @@ def train(
     from ..loop.train import train as run_training
     from ..models.weights import load
 
+    base = Config.load(config) if config else None
+    base = base or (RunFolder(out).earlier_config(resume=True) if resume and out else None)
     if link is None and setting.given:
-        base = Config.load(config) if config else None
-        base = base or (RunFolder(out).earlier_config(resume=True) if resume and out else None)
         known = base.settings if base else load(weights).trained_for if weights else {}
         link = setting.resolve(*known)
     with launched(), terminal.Bar() as bar:
@@ -72,6 +75,7 @@ def train(
             link,
             data,
             snr,
+            channel=channel.resolve(base.channel if base else None),
             minutes=minutes,
             steps=steps,
             out=out,

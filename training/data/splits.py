@@ -7,16 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pooch
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from ..models.interface import check_images
 from ..setting import CROP
 from ..storage import StrPath
 from . import cifar
+from .arrays import read_images
 from .photos import SUFFIXES, PhotoFiles, bundled_photos, cut_crops
 
 Data = StrPath | Tensor
@@ -169,19 +168,5 @@ def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | PhotoFiles, bo
     if path.suffix.lower() in SUFFIXES:
         return PhotoFiles([path]), False
     if path.suffix.lower() == ".npy":
-        return torch.from_numpy(_read_array(path)), False
+        return torch.from_numpy(read_images(path)), False
     raise ValueError(f"{data} is not CIFAR-10, a folder of images, an image or a .npy file.")
-
-
-def _read_array(path: Path) -> NDArray[np.uint8]:
-    try:
-        array: NDArray[np.uint8] = np.lib.format.open_memmap(path, mode="c")
-    except ValueError as error:
-        raise ValueError(f"{path} is not a .npy file of numbers: {error}") from None
-    first, last = array.shape[1:2] == (3,), array.shape[3:] == (3,)
-    if array.dtype != np.uint8 or array.ndim != 4 or not array.size or first == last:
-        raise ValueError(
-            f"{path} must hold uint8 images, either (N, H, W, 3) or (N, 3, H, W), "
-            f"not {array.dtype} {array.shape}."
-        )
-    return array if first else array.transpose(0, 3, 1, 2)

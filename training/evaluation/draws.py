@@ -9,18 +9,27 @@ import torch
 from torch import Tensor
 
 from ... import reference
+from ..channel import Channel
 from ..setting import Setting
 
 
-def channels(setting: Setting, seed: int, indices: range, draws: int) -> Tensor:
+def channels(setting: Setting, channel: Channel, seed: int, indices: range, draws: int) -> Tensor:
     """Return the first `draws` channels of each image, (images, draws, Nr, Nt)."""
     shape = (draws, setting.nr, setting.nt)
-    return _draw(shape, [(seed, index, 0) for index in indices])
+    channel.check(setting)
+    return channel.fade(_draw(shape, [(seed, index, 0) for index in indices]))
 
 
 def noise(shape: tuple[int, ...], seed: int, indices: range, draw: int) -> Tensor:
     """Return each image's noise on its `draw`-th channel, (images, *shape)."""
     return _draw(shape, [(seed, index, 1 + draw) for index in indices])
+
+
+def pilot_noise(H: Tensor, channel: Channel, seed: int, indices: range, draw: int) -> Tensor | None:
+    """Return the noise on each image's pilots, if it has any, on the device of its H."""
+    if not channel.pilots:
+        return None
+    return _draw((H.shape[-2], channel.pilots), [(seed, i, 1 + draw, 1) for i in indices]).to(H)
 
 
 def check_draws(seed: int, draws: int) -> None:
@@ -31,6 +40,6 @@ def check_draws(seed: int, draws: int) -> None:
         raise ValueError(f"draws must be from 1 to 10,000, not {draws}.")
 
 
-def _draw(shape: tuple[int, ...], keys: list[tuple[int, int, int]]) -> Tensor:
+def _draw(shape: tuple[int, ...], keys: list[tuple[int, ...]]) -> Tensor:
     values = [reference.draw_noise(shape, np.random.default_rng(key)) for key in keys]
     return torch.from_numpy(np.stack(values, dtype=np.complex64))

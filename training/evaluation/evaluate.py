@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ... import fast
+from ..channel import RAYLEIGH, Channel
 from ..data.splits import Data, Images, select
 from ..models.interface import as_model, check_signal, device_of, inference
-from ..setting import DEFAULT_SNRS, Coverage, Setting, Snrs, check_snr, snr_list
+from ..selection import choose, contests
+from ..setting import AUTO, DEFAULT_SNRS, Coverage, Curves, Setting, Snrs, check_snr, snr_list
 from . import draws as seeded
 from .metrics import Scores, join, score, summarize, to_pixels
 from .result import Progress, Result
@@ -20,6 +22,7 @@ def evaluate(
     data: Data | Images = "bundled",
     snr_db: Snrs = DEFAULT_SNRS,
     *,
+    channel: Channel = RAYLEIGH,
     split: str = "test",
     limit: int | None = None,
     draws: int = 1,
@@ -34,9 +37,10 @@ def evaluate(
     Args:
         model: Any module with `transmit` and `receive`. It is held to the setting's bandwidth
             and power.
-        setting: The scheme, antennas and ratio.
+        setting: The scheme, antennas and ratio. `auto` takes the best scheme at each SNR.
         data: `"bundled"`, `"cifar10"`, a path or a tensor of images.
         snr_db: The channel's mean SNRs.
+        channel: The fading, and any pilots.
         split: `test`, `validation` or `train`.
         limit: Score only the split's first images.
         draws: Channel draws for each image. The paper uses one; a few photos need more.
@@ -51,6 +55,8 @@ def evaluate(
     snrs = snr_list(snr_db)
     assumed = None if assumed_snr_db is None else check_snr(assumed_snr_db)
     seeded.check_draws(seed, draws)
+    channel.check(setting)
+    chosen = {snr: choose(model, setting, snr if assumed is None else assumed) for snr in snrs}
     images = select(data, split, limit)
     batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
     channel_uses = values = 0
@@ -60,7 +66,9 @@ def evaluate(
         pixels = pixels.to(device)
         for snr, scored in batches.items():
             trials = []
-            for received, k in send(model, setting, pixels, snr, indices, draws, seed, assumed):
+            for received, k in send(
+                model, chosen[snr], channel, pixels, snr, indices, draws, seed, assumed
+            ):
                 scores = score(pixels, received, structural=structural)
                 trials.append({name: column[:, None].cpu() for name, column in scores.items()})
                 channel_uses, values = channel_uses + k * len(pixels), values + pixels.numel()
@@ -69,26 +77,45 @@ def evaluate(
             progress(indices.stop, len(images))
 
     trained_for = getattr(model, "trained_for", {})
+    details: dict[str, object] = {} if assumed is None else {"assumed_snr_db": assumed}
+    if setting.scheme == AUTO:
+        details["schemes"] = [each.label for each in chosen.values()]
     return Result(
         points=[
-            summarize(snr, join(scored), is_extrapolated(trained_for, setting, snr))
+            summarize(snr, join(scored), is_extrapolated(trained_for, chosen[snr], snr))
             for snr, scored in batches.items()
         ],
         method=str(getattr(model, "name", type(model).__name__)),
         setting=setting,
+        channel=channel.record(),
         data=images.data,
         split=images.split,
         images=len(images),
         draws=draws,
         seed=seed,
         true_ratio=channel_uses / values,
-        details={} if assumed is None else {"assumed_snr_db": assumed},
+        details=details,
     )
+
+
+def compare_schemes(
+    model: nn.Module, images: Images, channel: Channel = RAYLEIGH, progress: Progress | None = None
+) -> Curves:
+    """Measure the schemes that a model has for the same antennas and ratio, for `auto` to use."""
+    curves, rivals = {}, contests(getattr(model, "trained_for", {}))
+    for setting, snrs in rivals.items():
+        curves[setting] = evaluate(
+            model, setting, images, snrs, channel=channel, structural=False
+        ).curve
+        if progress:
+            progress(len(curves) * len(images), len(rivals) * len(images))
+    return curves
 
 
 def send(
     module: nn.Module,
     setting: Setting,
+    channel: Channel,
     pixels: Tensor,
     snr_db: float,
     indices: range,
@@ -107,17 +134,21 @@ def send(
     with inference(module):
         S = model.transmit(pixels / 255, setting, snrs)
     check_signal(S, setting, size)
-    channels = seeded.channels(setting, seed, indices, draws) * 10 ** ((snr_db - told) / 20)
+    channels = seeded.channels(setting, channel, seed, indices, draws)
+    path_gain = 10 ** ((snr_db - told) / 20)
     for draw, H in enumerate(channels.to(S).unbind(1)):
         noise = seeded.noise((setting.nr, S.shape[2]), seed, indices, draw).to(S)
+        on_pilots = seeded.pilot_noise(H, channel, seed, indices, draw)
         with inference(module):
-            Y = fast.apply_channel(S, H, told, noise)
-            received = model.receive(Y, H, setting, snrs, size=size)
+            Y, known = channel.as_known(
+                fast.apply_channel(S, H, snr_db, noise), H, snr_db, on_pilots
+            )
+            received = model.receive(Y, known * path_gain, setting, snrs, size=size)
         if received.shape != pixels.shape:
             raise ValueError(
                 f"receive must return {tuple(pixels.shape)}, not {tuple(received.shape)}."
             )
-        yield to_pixels(received), S.shape[2]
+        yield to_pixels(received), S.shape[2] + (channel.pilots or 0)
 
 
 def is_extrapolated(trained_for: Coverage, setting: Setting, snr_db: float) -> bool | None:

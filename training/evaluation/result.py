@@ -20,6 +20,22 @@ Progress = Callable[[int, int], None]
 """Called, while a result is measured, with the amount done so far and the total."""
 
 
+_CHANNEL_WORDS = {
+    "awgn": "AWGN",
+    "matrices": "channels from {name}",
+    "scaled_by": "scaled by {:.4g}",
+    "correlation": "correlation {:g}",
+    "rician_k_db": "Rician K = {:g} dB",
+    "pilots": "{} pilots",
+}
+
+
+def describe_channel(stored: dict[str, Any]) -> str:
+    """Put a channel, as files store it, in words. The default needs none."""
+    present = ((words, stored[key]) for key, words in _CHANNEL_WORDS.items() if key in stored)
+    return ", ".join(words.format(value, name=Path(str(value)).name) for words, value in present)
+
+
 @dataclass(frozen=True)
 class Point:
     """The scores at one SNR. What does not apply, or is not known, is None.
@@ -73,12 +89,14 @@ class Result:
         points: One for each SNR.
         method: What sent the images: a model's name, or a baseline's.
         setting: The scheme, antennas and nominal ratio.
+        channel: How it differs from Rayleigh fading that is known exactly: `Channel`'s
+            arguments and, for a file of matrices, the factor `scaled_by`.
         data: The data set's name or path.
         split: Which of its images were scored.
         images: How many.
         draws: Channel draws for each image.
         seed: The seed of the channels and the noise.
-        true_ratio: Channel uses spent, padding included, per value of the original images.
+        true_ratio: Channel uses, padding and pilots included, per value of the original images.
         details: What is particular to the method, such as an assumed SNR or an outage rule.
         versions: Of stjscc and the libraries that the scores depend on.
     """
@@ -86,6 +104,7 @@ class Result:
     points: list[Point]
     method: str
     setting: Setting | None = None
+    channel: dict[str, Any] = field(default_factory=dict)
     data: str | None = None
     split: str | None = None
     images: int | None = None
@@ -104,7 +123,8 @@ class Result:
     def label(self) -> str:
         """What a legend calls the curve."""
         assumed = self.details.get("assumed_snr_db")
-        parts = [self.method, self.setting, None if assumed is None else f"assuming {assumed} dB"]
+        parts = [self.method, self.setting, describe_channel(self.channel)]
+        parts.append(None if assumed is None else f"assuming {assumed} dB")
         return ", ".join(str(part) for part in parts if part)
 
     @property
@@ -141,6 +161,7 @@ class Result:
                 Point(p["snr_db"], p["psnr_db"], *map(p.get, _COLUMNS[2:]))
                 for p in stored["points"]
             ]
+            describe_channel(known.get("channel", {}))
             if "setting" in known:
                 known["setting"] = Setting.from_json(known["setting"])
         except KeyError as error:

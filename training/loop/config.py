@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
+from ..channel import RAYLEIGH, Channel
 from ..setting import Coverage, Setting, coverage_from_json, coverage_to_json
 from ..storage import StrPath, check_format, read_json, versions, write_json
 
@@ -16,7 +17,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     **dict.fromkeys(("batch_size", "steps", "seed"), (Integral, "a whole number")),
     **dict.fromkeys(("learning_rate", "minutes"), (Real, "a number")),
 }
-_SETTING_KEYS = ("scheme", "nt", "nr", "ratio", "code", "snr_db", "turns")
+_SETTING_KEYS = ("scheme", "nt", "nr", "ratio", "rate", "code", "snr_db", "turns")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Config:
     photos: str | None = None
     weights: str | None = None
     turns: dict[Setting, int] = field(default_factory=dict)
+    channel: Channel = RAYLEIGH
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
@@ -82,6 +84,7 @@ class Config:
         new, old = self.to_json(), earlier.to_json()
         for name in (
             "settings",
+            "channel",
             "model",
             "recipe",
             "batch_size",
@@ -99,7 +102,7 @@ class Config:
         """Return the configuration as stored, where each setting has its turns beside it."""
         entries = zip(self.settings, coverage_to_json(self.settings), strict=True)
         settings = [entry | {"turns": self.turns.get(setting, 1)} for setting, entry in entries]
-        stored = vars(self) | {"settings": settings}
+        stored = vars(self) | {"settings": settings, "channel": self.channel.to_json()}
         del stored["turns"]
         return stored
 
@@ -118,6 +121,8 @@ class Config:
             _check_keys(stored["model"], ("name", "class", "settings", "options"))
             if not isinstance(stored["model"]["name"], str):
                 raise ValueError("the model's name must be text.")
+            _check_keys(stored.setdefault("channel", {}), [f.name for f in fields(Channel)])
+            stored["channel"] = Channel(**stored["channel"])
             entries = stored.pop("settings")
             for entry in entries:
                 _check_keys(entry, _SETTING_KEYS)

@@ -26,7 +26,7 @@ class Log:
         seconds: Time spent, compiling and validating included.
         converged: Whether the recipe has ended the run.
         validation_images: How many each check scores. It is fixed at the first one.
-        data_checksum: Of the training images.
+        data_checksum: Of the training images, and of any file of channels.
         checks: One row of `metrics.jsonl` for each validation.
     """
 

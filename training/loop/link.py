@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ... import fast
+from ..channel import Channel
 from ..models.interface import as_model, check_signal
 from ..setting import Setting
 from .team import Team
@@ -16,9 +17,9 @@ class EndToEnd(nn.Module):
     does not change what the model learns.
     """
 
-    def __init__(self, model: nn.Module, team: Team) -> None:
+    def __init__(self, model: nn.Module, channel: Channel, team: Team) -> None:
         super().__init__()
-        self.model, self.team = model, team
+        self.model, self.channel, self.team = model, channel, team
         self._checked: set[Setting] = set()
 
     def forward(
@@ -29,6 +30,7 @@ class EndToEnd(nn.Module):
         count, size = len(images), (images.shape[2], images.shape[3])
         snr_db = share(torch.empty(count, device=device).uniform_(*snrs, generator=draws))
         H = share(fast.draw_channel(setting.nr, setting.nt, draws, batch=[count], device=device))
+        H = self.channel.fade(H)
         images = share(images).contiguous()
 
         S = model.transmit(images, setting, snr_db)
@@ -37,5 +39,8 @@ class EndToEnd(nn.Module):
             self._checked.add(setting)
         noise = share(fast.draw_noise((count, setting.nr, S.shape[2]), draws, device=device))
         Y = fast.apply_channel(S, H, snr_db, noise)
+        if pilots := self.channel.pilots:
+            noise = share(fast.draw_noise((count, setting.nr, pilots), draws, device=device))
+            Y, H = self.channel.as_known(Y, H, snr_db, noise)
         received = model.receive(Y, H, setting, snr_db, size=size)
         return (received.float() - images).square().mean((1, 2, 3))

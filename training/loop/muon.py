@@ -41,9 +41,9 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            matrices = group["params"]
+            matrices = [matrix for matrix in group["params"] if matrix.grad is not None]
             gradients = torch.stack([matrix.grad for matrix in matrices])
-            state = self.state[matrices[0]]  # which stands for its whole group
+            state = self.state[matrices[0]]  # which stands for all that train with it
             if not state:
                 state["momentum"] = torch.zeros_like(gradients)
             momentum = state["momentum"].lerp_(gradients, 1 - _MOMENTUM)

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..channel import RAYLEIGH
 from ..data.splits import data_name
 from ..models import weights
 from ..models.base import PatchModel
 from ..models.interface import as_model
+from ..selection import expand
 from ..setting import DEFAULT_SNR_RANGE, Coverage, Setting, Snrs, snr_range
 from .config import Config
 from .recipes import RECIPES
@@ -53,6 +55,8 @@ def plan(
         model = model if saved else weights.load(start)
     known = base.settings if base else getattr(model, "trained_for", {})
     coverage = _coverage(setting, snr_db, model, known)
+    for each in coverage:
+        values.get("channel", RAYLEIGH).check(each)
     network = _network(model, width, coverage, saved or base, resumes=saved is not None)
     description = weights.describe(network)
 
@@ -77,12 +81,15 @@ def _coverage(
     if isinstance(setting, Mapping):
         if snr_db is not None:
             raise ValueError("give the SNR ranges with the settings or as snr_db, not both.")
-        return {each: snr_range(snrs) for each, snrs in setting.items()}
+        return {each: snr_range(snrs) for given, snrs in setting.items() for each in expand(given)}
     if setting is None:
         setting = list(known) or (model.settings if isinstance(model, PatchModel) else Setting())
     return {
-        each: known.get(each, DEFAULT_SNR_RANGE) if snr_db is None else snr_range(snr_db)
-        for each in ([setting] if isinstance(setting, Setting) else setting)
+        each: known.get(each, known.get(given, DEFAULT_SNR_RANGE))
+        if snr_db is None
+        else snr_range(snr_db)
+        for given in ([setting] if isinstance(setting, Setting) else setting)
+        for each in expand(given)
     }
 
 

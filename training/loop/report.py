@@ -1,9 +1,13 @@
-"""What a finished run leaves to look at: validation curves and three pictures."""
+"""What a finished run leaves to look at: validation curves and three pictures.
+
+Where schemes compete for a link, their curves also go into the weights file.
+"""
 
 import numpy as np
 
-from ..evaluation.evaluate import evaluate, send
+from ..evaluation.evaluate import compare_schemes, evaluate, send
 from ..evaluation.result import Result
+from ..models import weights
 from .trainer import Trainer
 
 _POINTS = 5
@@ -20,9 +24,18 @@ def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
     from ..figures import curves, run  # matplotlib takes most of a second to import
 
     images = trainer.validation.first(trainer.affordable(passes=_POINTS))
+    channel = trainer.config.channel
+    if validated := compare_schemes(model, images, channel):
+        vars(model)["validated"] = validated
+        best = max(trainer.log.checks, key=lambda check: check["validation_psnr_db"])
+        weights.save(
+            model, folder.weights, step=best["step"], validation_psnr_db=best["validation_psnr_db"]
+        )
     results = []
     for setting, snrs in settings.items():
-        results.append(evaluate(model, setting, images, np.linspace(*snrs, _POINTS)))
+        results.append(
+            evaluate(model, setting, images, np.linspace(*snrs, _POINTS), channel=channel)
+        )
         results[-1].save(folder.validation(setting))
     curves.save(curves.overlay(results), folder.psnr_curve)
     curves.save(run.learning_curve(trainer.log.checks), folder.learning_curve)
@@ -30,7 +43,7 @@ def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
     setting, snrs = next(iter(settings.items()))
     indices, pixels = next(images.batches(_PICTURED))
     received = {
-        snr: next(send(model, setting, pixels.to(trainer.device), snr, indices))[0].cpu()
+        snr: next(send(model, setting, channel, pixels.to(trainer.device), snr, indices))[0].cpu()
         for snr in snrs
     }
     curves.save(run.reconstructions(pixels, received, str(setting)), folder.reconstructions)

@@ -8,10 +8,11 @@ import torch
 from torch import nn
 
 from .. import hardware
+from ..channel import Channel
 from ..data.splits import Data, load_training_data
 from ..evaluation.result import Result
 from ..models.weights import read_tensors
-from ..setting import Setting, Snrs
+from ..setting import Setting, Snrs, curves_from_json
 from ..storage import StrPath
 from .config import Config
 from .folder import RunFolder
@@ -47,6 +48,7 @@ def train(
     data: Data | None = None,
     snr_db: Snrs | None = None,
     *,
+    channel: Channel | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     out: StrPath | None = None,
@@ -74,9 +76,11 @@ def train(
         model: `"compact"` (the default), `"paper"`, or any module with `transmit` and `receive`,
             which is moved to the device and trained in place.
         setting: One setting, several to take in turn, or a mapping from each to its SNR range.
-            By default the model's own, or Alamouti 2×2 at ratio 1/8.
+            By default the model's own, or Alamouti 2×2 at ratio 1/8. `auto` stands for
+            multiplexing and the orthogonal designs.
         data: `"bundled"` (the default), `"cifar10"`, a path or a tensor of images.
         snr_db: The range that each image's SNR is drawn from, 9 to 17 dB by default.
+        channel: The fading, and any pilots. By default Rayleigh fading, known exactly.
         minutes: The budget in time, compiling and validating included. The default is 10 minutes
             for each setting, and for the paper's recipe no budget.
         steps: The budget in updates, which makes a run repeatable.
@@ -109,7 +113,7 @@ def train(
     choices = {
         "data": data, "photos": photos, "weights": weights, "turns": turns, "recipe": recipe,
         "batch_size": batch_size, "learning_rate": learning_rate, "seed": seed,
-        "minutes": minutes, "steps": steps,
+        "minutes": minutes, "steps": steps, "channel": channel,
     }  # fmt: skip
 
     with torch.random.fork_rng(devices=[where] if where.type == "cuda" else []):
@@ -123,7 +127,7 @@ def train(
         if earlier is None:  # another run may have taken the folder while the data loaded
             team.lead(lambda: folder.earlier_config(resume=False))
         trainer = Trainer(network.to(where), chosen, folder, images, dtype, team)
-        vars(network)["trained_for"] = chosen.settings
+        vars(network).update(trained_for=chosen.settings, validated={})
 
         if compile is None:
             is_long = (chosen.minutes or 0) >= _COMPILE_FROM_MINUTES
@@ -135,4 +139,6 @@ def train(
         network.load_state_dict(team.lead(lambda: read_tensors(folder.weights)[1]))
         network.eval().zero_grad()
         curves = team.lead(lambda: write_report(trainer, keep=is_finished))
+        header = team.lead(lambda: read_tensors(folder.weights)[0])
+        vars(network)["validated"] = curves_from_json(header["validated"])
     return Run(network, folder.path, trainer.log.checks, curves)

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -77,15 +78,17 @@ class Trainer:
             self.photos = PhotoBatches(data.photos.to(self.device), self.batches, team.size)
         self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
         self.rota = config.rota()
-        self.link: nn.Module = EndToEnd(model, team)
+        self.link: nn.Module = EndToEnd(model, config.channel, team)
         self.parts = [model, *self.recipe.parts()]
         self.log, states = team.lead(folder.read_state)
         for part, state in zip(self.parts, states, strict=bool(states)):
             part.load_state_dict(state)
-        if self.log.step and self.log.data_checksum != data.checksum:
-            names = " with ".join(filter(None, (config.data, config.photos)))
+        checksum = zlib.crc32(config.channel.content(), data.checksum)
+        if self.log.step and self.log.data_checksum != checksum:
+            sources = config.data, config.photos, config.channel.matrices
+            names = " with ".join(str(source) for source in sources if source)
             raise ValueError(f"cannot resume: {names} is not the data that the run began on.")
-        self.log.data_checksum = data.checksum
+        self.log.data_checksum = checksum
         self.recent: list[Tensor] = []  # each step's loss and PSNR, still on the device
         self.window: list[list[float]] = []  # the same, read back, since the last check
 
@@ -219,7 +222,14 @@ class Trainer:
         images = self.validation.first(log.validation_images)
         with self.autocast, torch.compiler.set_stance("force_eager"):
             points = [
-                evaluate(self.model, setting, images, fmean(snrs), structural=False).points[0]
+                evaluate(
+                    self.model,
+                    setting,
+                    images,
+                    fmean(snrs),
+                    channel=self.config.channel,
+                    structural=False,
+                ).points[0]
                 for setting, snrs in self.config.settings.items()
             ]
         psnr_db = fmean(point.psnr_db for point in points)

@@ -1,8 +1,10 @@
 """What the networks share: the way from pixels to antennas and back, around a grid of patches."""
 
+import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +12,9 @@ from torch.nn import functional
 
 from ... import fast
 from ...fast.channel import SNR
-from ..setting import CROP, PATCH, Coverage, Setting, Size
+from ...fast.learned import AnyCode
+from ...reference import LEARNED
+from ..setting import CROP, PATCH, Coverage, Curves, Setting, Size
 from .interface import check_images
 
 
@@ -21,6 +25,7 @@ class PatchModel(nn.Module, ABC):
         settings: The settings that the layers were built for.
         options: The other arguments of the constructor, as stored with the weights.
         trained_for: The settings and SNR ranges of the latest training; empty before any.
+        validated: Validation curves of the schemes that compete for a link, for `auto`.
     """
 
     name: ClassVar[str]
@@ -30,11 +35,15 @@ class PatchModel(nn.Module, ABC):
         self.settings = (settings,) if isinstance(settings, Setting) else tuple(settings)
         self.options = options
         self.trained_for: Coverage = {}
+        self.validated: Curves = {}
         if not self.settings:
             raise ValueError("a model needs at least one setting.")
         for option, value in options.items():
             if value not in range(1, 2049):
                 raise ValueError(f"{option} must be a whole number from 1 to 2048, not {value}.")
+        self.codes = nn.ModuleDict()
+        for setting in self.settings:
+            self._add_code(setting)
 
     @abstractmethod
     def analyse(self, images: Tensor, setting: Setting, snr_db: Tensor) -> Tensor:
@@ -61,7 +70,7 @@ class PatchModel(nn.Module, ABC):
         z = fast.to_symbols(latent.flatten(1))
         del images, latent  # each is hundreds of megabytes for a camera's photo
         z = fast.normalize_power(z)
-        return fast.encode(setting.code, z)
+        return fast.encode(self.code_for(setting), z)
 
     def receive(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size = (CROP, CROP)
@@ -97,6 +106,40 @@ class PatchModel(nn.Module, ABC):
         """Get ready to train on more settings, or refuse those that the layers cannot serve."""
         for setting in settings:
             self.check_setting(setting)
+            self._add_code(setting)
+            self.settings = tuple(dict.fromkeys([*self.settings, setting]))
+
+    def nearest(self, setting: Setting) -> Setting:
+        """Return the known setting that is most like one: of its problem, if there is any."""
+
+        def distance(known: Setting) -> tuple[float, ...]:
+            return (
+                known.problem != setting.problem,
+                known.code.is_orthogonal != setting.code.is_orthogonal,
+                abs(math.log(known.nr / setting.nr)),
+                abs(known.nt - setting.nt),
+                abs(known.values_per_patch - setting.values_per_patch),
+            )
+
+        return min(self.trained_for or self.settings, key=distance)
+
+    def code_for(self, setting: Setting) -> AnyCode:
+        """Return the code that a setting is sent with: for `learned`, the one in these weights."""
+        if setting.scheme != LEARNED:
+            return setting.code
+        self.check_setting(setting)
+        return self.codes[self.nearest(setting).slug]  # type: ignore[return-value]
+
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        """Return one of `settings` as weights files store it."""
+        return setting.to_json()
+
+    def _add_code(self, setting: Setting) -> None:
+        if setting.scheme == LEARNED and setting.slug not in self.codes:
+            similar = self.nearest(setting)
+            is_alike = similar.problem == setting.problem and similar.slug in self.codes
+            code = self.codes[similar.slug] if is_alike else fast.LearnedCode(setting.code)
+            self.codes[setting.slug] = copy.deepcopy(code)
 
     @property
     def _dtype(self) -> torch.dtype:

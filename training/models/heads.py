@@ -6,18 +6,11 @@ from torch.nn import functional
 
 from ..setting import Setting
 from .blocks import CONDITION, GridConv, zeroed
+from .folding import Folding, foldable
 from .link_features import LINK_FEATURES
 from .patches import COEFFICIENTS
 
 COMMON_VALUES = 64
-
-
-def head_key(setting: Setting) -> object:
-    """Return what settings that share a head have in common.
-
-    Where symbols interfere, the best code depends on how many antennas pull them apart.
-    """
-    return setting.problem, None if setting.code.is_orthogonal else setting.nr
 
 
 class LatentLayers(nn.Module):
@@ -54,6 +47,7 @@ class Head(LatentLayers):
         if self.cancels:
             self.guess = zeroed(nn.Linear(width, values))
             self.surprise = nn.Linear(values, width, bias=False)
+        self.folding = Folding(values, width) if code.is_orthogonal and foldable(values) else None
 
     def joined(self, name: str, common: LatentLayers, x: Tensor) -> Tensor:
         """Apply a latent layer, with the common one's weights cut or padded to fit and added."""

@@ -149,7 +149,7 @@ class PaperModel(PatchModel):
     def synthesise(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
     ) -> Tensor:
-        estimate = fast.to_reals(fast.equalize(setting.code, Y, H, snr_db)[0])
+        estimate = fast.to_reals(fast.equalize(self.code_for(setting), Y, H, snr_db)[0])
         if self.correction is not None:  # Res(y, H) of (18)
             estimate = estimate + self.correction(self._observations(Y, H)).flatten(1)
         latent = estimate.unflatten(1, (*grid, -1)).movedim(-1, 1)

@@ -14,6 +14,7 @@ from ..setting import PATCH, Size
 COEFFICIENTS = 3 * PATCH**2
 
 _TILE = 192  # patches a side: 768 pixels
+_CACHED = 2048  # patches whose features fit a CPU's cache
 
 
 class PatchTransform(nn.Module):
@@ -55,15 +56,22 @@ def blank_images(like: Tensor, grid: Size) -> Tensor:
 
 
 def fill_by_tiles(
-    out: Tensor, network: Callable[[Tensor], Tensor], grid: Tensor, reach: int
+    out: Tensor, network: Callable[..., Tensor], per_image: list[Tensor], grid: Tensor, reach: int
 ) -> None:
-    """Write `network(grid)` into `out` a tile at a time, so that its memory is bounded.
+    """Write `network(*per_image, grid)` into `out` a tile at a time, so that memory is bounded.
 
-    Both are (B, rows, columns, ...). Each tile is given `reach` more patches on every side. The
-    result is exact if the network looks no further than that.
+    `grid` and `out` are (B, rows, columns, ...). Each tile is given `reach` more patches on every
+    side. The result is exact if the network looks no further than that.
     """
-    for corner in product(range(0, grid.shape[1], _TILE), range(0, grid.shape[2], _TILE)):
+    count, rows, columns = grid.shape[:3]
+    step = (
+        count if torch.is_grad_enabled() or not grid.is_cpu else max(1, _CACHED // (rows * columns))
+    )
+    for first, *corner in product(
+        range(0, count, step), range(0, rows, _TILE), range(0, columns, _TILE)
+    ):
+        some = slice(first, first + step)
         tile = [slice(start, start + _TILE) for start in corner]
         around = [slice(max(0, start - reach), start + _TILE + reach) for start in corner]
         inside = [slice(min(start, reach), min(start, reach) + _TILE) for start in corner]
-        out[:, *tile] = network(grid[:, *around])[:, *inside]
+        out[some, *tile] = network(*(t[some] for t in per_image), grid[some, *around])[:, *inside]

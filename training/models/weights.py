@@ -10,11 +10,18 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from ..setting import Setting, coverage_from_json, coverage_to_json
+from ..setting import (
+    Setting,
+    coverage_from_json,
+    coverage_to_json,
+    curves_from_json,
+    curves_to_json,
+)
 from ..storage import StrPath, check_format, versions, write_bytes
 from .base import PatchModel
 from .compact import CompactModel
 from .paper import PaperModel
+from .rounding import restored, rounded
 
 FORMAT = 1
 FILE_NAME = "weights.safetensors"
@@ -28,7 +35,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
     """Return what it takes to build a model again or, for a user's own, its class's name."""
     if not (isinstance(model, PatchModel) and type(model) in MODELS.values()):
         return {"name": "custom", "class": type(model).__qualname__}
-    settings = [setting.to_json() for setting in model.settings]
+    settings = [model.describe(setting) for setting in model.settings]
     return {"name": model.name, "settings": settings, "options": model.options}
 
 
@@ -43,21 +50,24 @@ def build(description: dict[str, Any]) -> PatchModel:
         raise ValueError(
             f"unknown model {description['name']!r}. Choose from: {', '.join(MODELS)}."
         )
-    settings = map(Setting.from_json, description["settings"])
+    settings = {
+        Setting.from_json(entry): entry.get("trunk", 0) for entry in description["settings"]
+    }
     return MODELS[description["name"]](settings, **description["options"])
 
 
-def save(model: nn.Module, path: StrPath, **notes: object) -> None:
+def save(model: nn.Module, path: StrPath, *, small: bool = False, **notes: object) -> None:
     """Write a model's weights, what it was trained for, and `notes` on where they come from."""
     header = {
         "format": FORMAT,
         "model": describe(model),
         "trained_for": coverage_to_json(getattr(model, "trained_for", {})),
+        "validated": curves_to_json(getattr(model, "validated", {})),
         "versions": versions(),
     }
     tensors = {  # copies, since safetensors takes neither tied nor channels-last weights
         name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in model.state_dict().items()
+        for name, tensor in (rounded(model) if small else model.state_dict()).items()
     }
     write_bytes(path, safetensors.torch.save(tensors, {"stjscc": json.dumps(header | notes)}))
 
@@ -89,7 +99,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     except (SafetensorError, KeyError, ValueError):
         raise ValueError(f"{path} is damaged, or is not a stjscc weights file.") from None
     check_format(path, header.get("format"), FORMAT)
-    return header, tensors
+    return header, restored(tensors)
 
 
 @overload
@@ -109,4 +119,5 @@ def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Modu
             model = build(header["model"])
     model.load_state_dict(tensors)
     vars(model)["trained_for"] = coverage_from_json(header["trained_for"])
+    vars(model)["validated"] = curves_from_json(header["validated"])
     return model.eval()

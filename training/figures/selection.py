@@ -1,0 +1,36 @@
+"""The map of which scheme `auto` picks where."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from ..models.base import PatchModel
+from ..selection import choose
+from ..setting import AUTO, Setting
+from .curves import COLOURS, label_axes, plain
+
+_STEP_DB = 0.1
+
+
+def scheme_map(model: PatchModel) -> Figure:
+    """Draw a bar for each link with rival schemes, coloured by the best one at each SNR."""
+    links = {Setting(AUTO, s.nt, s.nr, s.ratio): curve for s, curve in model.validated.items()}
+    if not links:
+        raise ValueError("these weights have no two schemes for the same antennas and ratio.")
+    figure = Figure(figsize=(7, 1.2 + 0.45 * len(links)), layout="constrained")
+    axes = figure.subplots()
+    colours: dict[str, str] = {}
+    links = dict(sorted(links.items(), key=lambda e: (e[0].nt, e[0].ratio, e[0].nr)))
+    for row, (link, curve) in enumerate(links.items()):
+        snrs = np.arange(min(curve), max(curve), _STEP_DB)
+        winners = np.array([choose(model, link, snr).label for snr in snrs])
+        for start in np.flatnonzero(winners != ["", *winners[:-1]]):
+            colour = colours.setdefault(winners[start], COLOURS[len(colours) % len(COLOURS)])
+            axes.barh(row, max(curve) - snrs[start], 0.7, snrs[start], color=colour)
+    label_axes(axes, x="Mean SNR (dB)", y="")
+    axes.set_yticks(range(len(links)), [f"{s.nt}×{s.nr}, ρ = {s.ratio}" for s in links])
+    axes.set_axisbelow(True)
+    axes.invert_yaxis()
+    patches = [Patch(color=colour, label=plain(name)) for name, colour in colours.items()]
+    figure.legend(handles=patches, loc="outside upper center", ncols=4, frameon=False)
+    return figure

@@ -1,0 +1,36 @@
+"""Several compact models as one, in which each keeps its own trunk."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import nn
+
+from ..setting import Setting
+from .compact import CompactModel
+
+
+def join_models(models: Iterable[nn.Module]) -> CompactModel:
+    """Return a model that serves each setting as the model that was trained for it does."""
+    owners: dict[Setting, CompactModel] = {}
+    for model in models:
+        if not (isinstance(model, CompactModel) and model.trained_for):
+            raise ValueError("only trained compact models can be joined.")
+        for setting in model.trained_for:
+            if any(setting.task == s.task and model is not owner for s, owner in owners.items()):
+                raise ValueError(f"two of the models are trained for {setting}.")
+            owners[setting] = model
+    options = [dict(shape) for shape in {tuple(m.options.items()) for m in owners.values()}]
+    if len(options) != 1:
+        raise ValueError(f"joining takes models of one width and depth, not {options}.")
+
+    trunks = list(dict.fromkeys(model.parts(setting)[0] for setting, model in owners.items()))
+    numbers = {setting: trunks.index(model.parts(setting)[0]) for setting, model in owners.items()}
+    with torch.random.fork_rng(devices=[]):
+        joined = CompactModel(numbers, **options[0])
+    for setting, model in owners.items():
+        joined.trained_for[setting] = model.trained_for[setting]
+        mine, theirs = ((*m.parts(setting), m.code_for(setting)) for m in (joined, model))
+        for part, source in zip(mine, theirs, strict=True):
+            if isinstance(part, nn.Module) and isinstance(source, nn.Module):
+                part.load_state_dict(source.state_dict())
+    return joined.eval()
