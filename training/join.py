@@ -27,7 +27,7 @@ def join(
     """Write compact models that were trained for different settings as one.
 
     Args:
-        runs: Run folders or weights files.
+        runs: Run folders, weights files or shipped. Of two for one setting, the later counts.
         out: The new weights file, which must not exist.
         data: On whose validation images the schemes are compared, for `auto`.
         limit: Use only the first so many of them.

@@ -65,8 +65,10 @@ def test_the_manuals_links_lead_somewhere():
                 assert f"# {anchor}\n" in target.read_text("utf-8").lower(), (page, anchor)
 
 
-def test_the_shipped_models_configuration_opens():
-    assert Config.load(ROOT / "docs/shipped/stage-1.json").settings == stjscc.load().trained_for
+def test_the_shipped_models_configurations_cover_it():
+    configs = [Config.load(file) for file in ROOT.glob("docs/shipped/*.json")]
+    tuned = {s: snrs for c in configs if c.weights for s, snrs in c.settings.items()}
+    assert tuned == stjscc.load().trained_for
 
 
 def test_imports_run_one_way():

@@ -103,8 +103,16 @@ def test_fine_tuning_a_joined_model_trains_the_trunks_that_it_uses(run, learned,
     assert len(stjscc.load("lean.safetensors").trunks) == 1
 
 
+def test_of_two_runs_for_a_setting_the_later_counts(run, cifar):
+    fresh = stjscc.train(data=cifar, steps=1, width=32, out="a", **SMALL)
+    stjscc.join(["a", run.folder], "ours.safetensors", cifar)
+    stjscc.join([run.folder, "a"], "theirs.safetensors", cifar)
+    assert_close(stjscc.load("ours.safetensors").state_dict(), run.model.state_dict())
+    assert_close(stjscc.load("theirs.safetensors").state_dict(), fresh.model.state_dict())
+
+
 def test_joining_refuses_what_it_cannot_keep(run, cifar):
-    with pytest.raises(ValueError, match="two of the models are trained for alamouti 2×2"):
-        stjscc.join([run.folder, run.folder], "a.safetensors", cifar)
+    with pytest.raises(ValueError, match="of one width and depth"):
+        stjscc.join(["shipped", run.folder], "a.safetensors", cifar)
     with pytest.raises(FileExistsError):
         stjscc.join([run.folder], run.folder / "weights.safetensors", cifar)

@@ -29,8 +29,9 @@ def images():
 
 def test_one_small_file_covers_the_papers_settings(model):
     assert SHIPPED.stat().st_size <= 8e6
-    assert model.trained_for == {s: (min(c), max(c)) for s, c in learned_curves().items()}
-    for setting in model.trained_for:
+    assert model.trained_for.keys() == model.validated.keys() == learned_curves().keys()
+    for setting, (low, high) in model.trained_for.items():
+        assert all(low <= snr_db <= high for snr_db in learned_curves()[setting])
         with FlopCounterMode(display=False) as counter:
             stjscc.send(torch.rand(3, 32, 32), setting, model=model)
         assert 0 < counter.get_total_flops() <= 250e6

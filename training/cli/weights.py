@@ -35,7 +35,7 @@ def join(
     """Write compact models that were trained for different settings as one weights file.
 
     Args:
-        runs: Run folders or weights files.
+        runs: Run folders, weights files or shipped. Of two for one setting, the later counts.
         out: The new .safetensors file.
         data: On whose validation images the schemes are compared, for --scheme auto.
         limit: Use only the first so many of them.

@@ -10,15 +10,14 @@ from .compact import CompactModel
 
 
 def join_models(models: Iterable[nn.Module]) -> CompactModel:
-    """Return a model that serves each setting as the model that was trained for it does."""
+    """Return a model that serves each setting as the last model trained for it does."""
     owners: dict[Setting, CompactModel] = {}
     for model in models:
         if not (isinstance(model, CompactModel) and model.trained_for):
             raise ValueError("only trained compact models can be joined.")
-        for setting in model.trained_for:
-            if any(setting.task == s.task and model is not owner for s, owner in owners.items()):
-                raise ValueError(f"two of the models are trained for {setting}.")
-            owners[setting] = model
+        tasks = {setting.task for setting in model.trained_for}
+        owners = {setting: owner for setting, owner in owners.items() if setting.task not in tasks}
+        owners |= dict.fromkeys(model.trained_for, model)
     options = [dict(shape) for shape in {tuple(m.options.items()) for m in owners.values()}]
     if len(options) != 1:
         raise ValueError(f"joining takes models of one width and depth, not {options}.")
