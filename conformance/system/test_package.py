@@ -62,7 +62,9 @@ def test_the_manuals_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
             if anchor:
-                assert f"# {anchor}\n" in target.read_text("utf-8").lower(), (page, anchor)
+                assert f"#-{anchor}\n" in target.read_text("utf-8").lower().replace(" ", "-"), (
+                    anchor
+                )
 
 
 def test_the_shipped_models_configurations_cover_it():

@@ -18,7 +18,7 @@ from ..setting import Coverage, Setting, Size
 from .base import PatchModel
 from .blocks import HEAD, Block, reach
 from .heads import Head
-from .link_features import error_features, link_features
+from .link_features import error_features, link_features, surplus
 from .patches import as_patches, blank_images, fill_by_tiles
 from .trunk import Trunk
 
@@ -117,7 +117,9 @@ class CompactModel(PatchModel):
         link = head.decoder_condition(torch.cat(features, 1)) + summary
         decode, told = partial(trunk.decode, head), [trunk.decoder_condition(link, grid), unknown]
         if head.folding:
-            equalized = head.folding.unpack(equalized, unknown)
+            # Phases are trusted no more than in training, beyond which their layers add noise.
+            doubt = unknown * surplus(setting, snr_db, seen)[:, None, None]
+            equalized = head.folding.unpack(equalized, doubt)
         images = blank_images(equalized, grid)
         fill_by_tiles(as_patches(images), decode, told, equalized, reach(trunk.decoder))
         return images

@@ -32,6 +32,11 @@ def error_features(unknown: Tensor, seen: Coverage) -> Tensor:
     return torch.cat([spread.clamp(min=least).log() * (4 / 3) + 2, correlation.flatten(1)], 1)
 
 
+def surplus(setting: Setting, snr_db: Tensor, seen: Coverage) -> Tensor:
+    """Return by what factor a link's mean SNR exceeds the best that a head has seen, or else 1."""
+    return 10 ** ((snr_db + _array_gain_db(setting) - _combined_range(seen)[1]).clamp(min=0) / 10)
+
+
 def _array_gain_db(setting: Setting) -> float:
     return 10 * math.log10(setting.nr / setting.code.rate)
 
