@@ -11,7 +11,7 @@ from stjscc import fast, reference
 from stjscc.fast.channel import amplitude
 from stjscc.fast.link import fold
 
-ALAMOUTI = ORTHOGONAL[0]
+ALAMOUTI, MULTIPLEXING = ORTHOGONAL[0], reference.get_code("multiplexing", 2)
 C128 = torch.complex128
 
 
@@ -103,7 +103,7 @@ def test_drawn_noise_has_the_explicit_paths_distribution(code, nr, device):
         assert_close(drawn, explicit, atol=0.06 * explicit.max().item(), rtol=0)
 
 
-@for_codes([ALAMOUTI, CODES[4], CODES[-1]])
+@for_codes([ALAMOUTI, MULTIPLEXING, CODES[-1]])
 def test_gradients_of_the_shortcut(code, device):
     def link(z, snr_db, H):
         generator = torch.Generator(device).manual_seed(0)
@@ -140,7 +140,7 @@ def test_power_is_normalised_image_by_image(size, device):
     assert not reference.normalize_power(np.zeros(4, complex)).any()
 
 
-@for_codes([ALAMOUTI, CODES[4]])
+@for_codes([ALAMOUTI, MULTIPLEXING])
 def test_views_shared_channels_and_any_kind_of_snr(code, device):
     Y, H = randn(4, 3, 2, device=device).permute(1, 2, 0).conj(), randn(2, 2, device=device).mH
     expected = fast.equalize(
