@@ -4,11 +4,16 @@ Tensors are complex at the interface only. The codes are linear over the reals a
 compilers generate no kernels for complex numbers.
 """
 
+import math
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 
 from .learned import AnyCode
 from .symbols import to_reals
+
+_VECTOR = 16  # float32 values in an AVX-512 register
 
 
 def table(code: AnyCode, like: Tensor) -> Tensor:
@@ -39,11 +44,26 @@ def symbol_blocks(code: AnyCode, z: Tensor) -> Tensor:
 
 def transform(matrix: Tensor, rows: Tensor) -> Tensor:
     """Multiply each of (..., n, b) rows by a (..., a, b) matrix, in the rows' precision."""
-    matrix = matrix.to(rows.dtype).mT
-    if rows.is_meta or not torch.is_autocast_enabled(rows.device.type):
-        return rows @ matrix
-    with torch.autocast(rows.device.type, enabled=False):
-        return rows @ matrix
+    with _own_precision(rows):
+        return rows @ matrix.to(rows.dtype).mT
+
+
+def mix(A: Tensor, x: Tensor, B: Tensor, y: Tensor) -> Tensor:
+    """Return `transform(A, x) + transform(B, y)`, where x and y have the result's batch shape."""
+    *batch, n, width = x.shape
+    # Short rows leave most of a CPU's vectors empty. Several side by side, against block-diagonal
+    # matrices, take more arithmetic and less time.
+    abreast = math.gcd(n, _VECTOR // math.gcd(width, _VECTOR)) if x.is_cpu and width < 8 else 1
+    places = torch.eye(abreast, dtype=x.dtype, device=x.device)[:, None, :, None]
+
+    def operands(matrix: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        count, length = math.prod(batch), abreast * rows.shape[-1]
+        matrix = matrix.mT.to(x.dtype).expand(*batch, -1, -1).contiguous()
+        blocks = (places * matrix[..., None, :, None, :]).view(count, length, abreast * width)
+        return rows.reshape(count, n // abreast, length), blocks
+
+    with _own_precision(x):
+        return torch.bmm(*operands(B, y)).baddbmm_(*operands(A, x)).view(x.shape)
 
 
 def identity(like: Tensor) -> Tensor:
@@ -54,3 +74,9 @@ def identity(like: Tensor) -> Tensor:
 def cholesky(matrix: Tensor) -> Tensor:
     """Factor a positive definite matrix, without the check that would wait for the device."""
     return torch.linalg.cholesky_ex(matrix).L
+
+
+def _own_precision(like: Tensor) -> AbstractContextManager[object]:
+    if like.is_meta or not torch.is_autocast_enabled(like.device.type):
+        return nullcontext()
+    return torch.autocast(like.device.type, enabled=False)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ._gaussian import draw_halves
-from ._real import cholesky, identity, symbol_blocks, transform
+from ._real import cholesky, identity, mix, symbol_blocks
 from .channel import SNR, amplitude, apply_channel, draw_channel
 from .learned import AnyCode
 from .receiver import (
@@ -77,7 +77,7 @@ class MIMOLink(nn.Module):
             signal, colour = (1 - share[..., :1, :1]).to(x.dtype), colour[..., :1, :1].to(x.dtype)
             x_hat = white.mul_(colour).addcmul_(x, signal)
         else:
-            x_hat = transform(identity(share) - share, x).add_(transform(colour, white))
+            x_hat = mix(identity(share) - share, x, colour, white)
         z_hat = view_symbols(x_hat.flatten(-2))
         return z_hat, error_variance(share, z_hat)
 
