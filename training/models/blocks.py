@@ -6,15 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..setting import CROP, PATCH
+from .patches import WINDOW, by_bands
 
 CONDITION = 32
 """The size of the vector that tells each block about the channel."""
 
 HEAD = 32
 """The size of an attention head."""
-
-_WINDOW = CROP // PATCH  # in a photo, a token looks as far as it can in a training image
 
 L = TypeVar("L", bound=nn.Module)
 
@@ -68,7 +66,7 @@ class ConvolutionBlock(Block):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
-        return x + self.mlp(self.neighbours(x), condition)
+        return by_bands(lambda x, mixed: x + self.mlp(mixed, condition), x, self.neighbours(x))
 
 
 class AttentionBlock(Block):
@@ -80,8 +78,11 @@ class AttentionBlock(Block):
         self.out = zeroed(GridLinear(width, width, bias=False))
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
-        x = x + self.out(_attend(self.qkv(_normalize(x))))
-        return x + self.mlp(x, condition)
+        def band(x: Tensor) -> Tensor:
+            x = x + self.out(_attend(self.qkv(_normalize(x))))
+            return x + self.mlp(x, condition)
+
+        return by_bands(band, x)
 
     def matrices(self) -> list[Tensor]:
         return [*super().matrices(), self.qkv.weight, self.out.weight]
@@ -94,7 +95,7 @@ def make_blocks(width: int, depth: int) -> nn.ModuleList:
 
 def reach(blocks: nn.ModuleList) -> int:
     """Return how many tokens beyond a set of whole windows can affect it, in whole windows."""
-    return _WINDOW * (len(blocks) // 2 + len(blocks) % 2)
+    return WINDOW * (len(blocks) // 2 + len(blocks) % 2)
 
 
 def zeroed(layer: L) -> L:
@@ -110,13 +111,13 @@ def _normalize(x: Tensor) -> Tensor:
 
 def _attend(qkv: Tensor) -> Tensor:
     batch, rows, columns, _ = qkv.shape
-    if rows % _WINDOW or columns % _WINDOW:  # the last windows are filled with the edge's tokens
-        padding = (0, 0, 0, -columns % _WINDOW, 0, -rows % _WINDOW)
+    if rows % WINDOW or columns % WINDOW:  # the last windows are filled with the edge's tokens
+        padding = (0, 0, 0, -columns % WINDOW, 0, -rows % WINDOW)
         qkv = functional.pad(qkv, padding, mode="replicate")
-    down, across = qkv.shape[1] // _WINDOW, qkv.shape[2] // _WINDOW
-    windows = qkv.view(batch, down, _WINDOW, across, _WINDOW, -1).transpose(2, 3)
-    q, k, v = windows.reshape(batch * down * across, _WINDOW**2, 3, -1, HEAD).permute(2, 0, 3, 1, 4)
+    down, across = qkv.shape[1] // WINDOW, qkv.shape[2] // WINDOW
+    windows = qkv.view(batch, down, WINDOW, across, WINDOW, -1).transpose(2, 3)
+    q, k, v = windows.reshape(batch * down * across, WINDOW**2, 3, -1, HEAD).permute(2, 0, 3, 1, 4)
     # Written out, because the backward pass of torch's fused attention is far slower on a CPU.
     mixed = ((q * HEAD**-0.5 @ k.mT).softmax(-1) @ v).transpose(1, 2)
-    mixed = mixed.reshape(batch, down, across, _WINDOW, _WINDOW, -1).transpose(2, 3)
+    mixed = mixed.reshape(batch, down, across, WINDOW, WINDOW, -1).transpose(2, 3)
     return mixed.flatten(3, 4).flatten(1, 2)[:, :rows, :columns]

@@ -9,9 +9,12 @@ from scipy.fft import dct
 from torch import Tensor, nn
 
 from ...fast._real import transform
-from ..setting import PATCH, Size
+from ..setting import CROP, PATCH, Size
 
 COEFFICIENTS = 3 * PATCH**2
+
+WINDOW = CROP // PATCH
+"""Patches a side of an attention window: a token looks as far as it can in a training image."""
 
 _TILE = 192  # patches a side: 768 pixels
 _CACHED = 2048  # patches whose features fit a CPU's cache
@@ -55,6 +58,20 @@ def blank_images(like: Tensor, grid: Size) -> Tensor:
     return like.new_empty(len(like), 3, grid[0] * PATCH, grid[1] * PATCH)
 
 
+def by_bands(layer: Callable[..., Tensor], *grids: Tensor) -> Tensor:
+    """Apply a layer that keeps within rows of windows to a few at a time, which stay in cache.
+
+    The result has the shape of the first grid.
+    """
+    count, rows, columns = grids[0].shape[:3]
+    band = WINDOW * max(1, _CACHED // max(1, count * WINDOW * columns))
+    if not _is_cpu_inference(grids[0]) or rows <= band:
+        return layer(*grids)
+    return torch.cat(
+        [layer(*some) for some in zip(*(g.split(band, 1) for g in grids), strict=True)], 1
+    )
+
+
 def fill_by_tiles(
     out: Tensor, network: Callable[..., Tensor], per_image: list[Tensor], grid: Tensor, reach: int
 ) -> None:
@@ -64,9 +81,7 @@ def fill_by_tiles(
     side. The result is exact if the network looks no further than that.
     """
     count, rows, columns = grid.shape[:3]
-    step = (
-        count if torch.is_grad_enabled() or not grid.is_cpu else max(1, _CACHED // (rows * columns))
-    )
+    step = max(1, _CACHED // (rows * columns)) if _is_cpu_inference(grid) else count
     for first, *corner in product(
         range(0, count, step), range(0, rows, _TILE), range(0, columns, _TILE)
     ):
@@ -75,3 +90,7 @@ def fill_by_tiles(
         around = [slice(max(0, start - reach), start + _TILE + reach) for start in corner]
         inside = [slice(min(start, reach), min(start, reach) + _TILE) for start in corner]
         out[some, *tile] = network(*(t[some] for t in per_image), grid[some, *around])[:, *inside]
+
+
+def _is_cpu_inference(grid: Tensor) -> bool:
+    return grid.is_cpu and not torch.is_grad_enabled()

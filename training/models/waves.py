@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...fast._real import transform
 from .blocks import GridLinear, zeroed
+from .patches import by_bands
 
 STRONG = 3
 """How many of a patch's first coefficients the waves depend on."""
@@ -40,4 +41,4 @@ class Demodulator(nn.Module):
         self.down = zeroed(GridLinear(width, width, bias=False))
 
     def forward(self, x: Tensor, guess: Tensor, waves: Waves) -> Tensor:
-        return x + self.down(waves(guess) * self.up(x))
+        return by_bands(lambda x, guess: x + self.down(waves(guess) * self.up(x)), x, guess)
