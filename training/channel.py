@@ -1,13 +1,13 @@
 """The channel that images meet: how H is drawn, and how the receiver comes to know it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +19,8 @@ from .setting import Setting
 from .storage import StrPath
 
 MAX_PILOTS = 4096
+
+Tensors = tuple[Tensor, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,9 +85,7 @@ class Channel:
         if self.awgn:
             return torch.ones_like(rayleigh)
         if self.matrices:
-            if rayleigh.device not in self._copies:
-                self._copies[rayleigh.device] = self._file[0].to(rayleigh.device)
-            matrices = self._copies[rayleigh.device]
+            (matrices,) = self._once("matrices", rayleigh, lambda: self._file[:1])
             uniform = rayleigh[..., 0, 0].to(torch.complex128).angle() / (2 * math.pi) + 0.5
             return matrices[(uniform * len(matrices)).long() % len(matrices)].to(rayleigh.dtype)
         H = fast.correlate(rayleigh, self.correlation) if self.correlation else rayleigh
@@ -102,7 +102,8 @@ class Channel:
             return Y, H
         X = fast.pilot_matrix(H.shape[-1], pilot_noise.shape[-1], dtype=H.dtype, device=H.device)
         heard = fast.apply_channel(X, H, snr_db, pilot_noise)
-        H_hat, error_var = fast.estimate_channel(heard, X, snr_db, *self._moments(H))
+        prior = self._once("moments", H, lambda: self._moments(*H.shape[-2:]))
+        H_hat, error_var = fast.estimate_channel(heard, X, snr_db, *prior)
         return fast.absorb_error(Y, H_hat, error_var, snr_db)
 
     def to_json(self) -> dict[str, Any]:
@@ -120,8 +121,15 @@ class Channel:
     def __str__(self) -> str:
         return describe_channel(self.to_json()) or "Rayleigh"
 
+    def _once(self, name: str, H: Tensor, make: Callable[[], Tensors]) -> Tensors:
+        """Return tensors that are made and copied once for each H's device and antennas."""
+        key = name, H.device, H.shape[-2:]
+        if key not in self._made:
+            self._made[key] = tuple(tensor.to(H.device) for tensor in make())
+        return self._made[key]
+
     @cached_property
-    def _copies(self) -> dict[torch.device, Tensor]:
+    def _made(self) -> dict[object, Tensors]:
         return {}
 
     @cached_property
@@ -129,23 +137,15 @@ class Channel:
         matrices, factor = read_matrices(Path(str(self.matrices)))
         return torch.from_numpy(matrices), factor
 
-    @cached_property
-    def _file_moments(self) -> tuple[Tensor, Tensor]:
-        matrices = self._file[0].numpy()
-        covariance = np.cov(matrices.reshape(len(matrices), -1), rowvar=False, bias=True)
-        return torch.from_numpy(matrices.mean(0, np.complex128)), torch.from_numpy(
-            np.atleast_2d(covariance)
-        )
-
-    def _moments(self, like: Tensor) -> tuple[Tensor, ...]:
+    def _moments(self, nr: int, nt: int) -> Tensors:
         """Return the mean of H and the covariance of its entries, unless they are Rayleigh's."""
         if self.matrices:
-            return tuple(moment.to(like.device) for moment in self._file_moments)
+            matrices = self._file[0].to(torch.complex128)
+            return matrices.mean(0), torch.atleast_2d(matrices.flatten(1).mT.cov(correction=0))
         if not self.correlation and self.rician_k_db is None:
             return ()
         # Here `fade` is affine, so what it makes of zero and of each unit matrix tells all.
-        nr, nt = like.shape[-2:]
-        units = torch.eye(nr * nt, dtype=torch.complex128, device=like.device).view(-1, nr, nt)
+        units = torch.eye(nr * nt, dtype=torch.complex128).view(-1, nr, nt)
         mean = self.fade(0 * units[0])
         factor = (self.fade(units) - mean).flatten(1)
         return mean, factor.mT @ factor.conj()

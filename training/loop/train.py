@@ -136,9 +136,12 @@ def train(
         if not is_finished:
             team.lead(lambda: folder.begin(chosen))
             trainer.run(compile=compile and hasattr(network, "repeated_layers"), progress=progress)
-        network.load_state_dict(team.lead(lambda: read_tensors(folder.weights)[1]))
+        header, tensors = team.lead(lambda: read_tensors(folder.weights))
+        network.load_state_dict(tensors)
         network.eval().zero_grad()
-        curves = team.lead(lambda: write_report(trainer, keep=is_finished))
-        header = team.lead(lambda: read_tensors(folder.weights)[0])
-        vars(network)["validated"] = curves_from_json(header["validated"])
+        attributes = vars(network)
+        attributes["validated"] = curves_from_json(header["validated"])  # a new report renews them
+        curves, attributes["validated"] = team.lead(
+            lambda: (write_report(trainer, keep=is_finished), attributes["validated"])
+        )
     return Run(network, folder.path, trainer.log.checks, curves)
