@@ -3,7 +3,8 @@
     python benchmarks/ablation.py DATA [VARIANT ...]
 
 Each variant takes one thing away from the compact model or its recipe, trains on multiplexing
-2×2, and is scored on validation images.
+2×2, and is scored on validation images. `paper-network` trains the paper's network with the same
+loss. Its steps are far slower, so it gets the time that `whole` took, and must come after it.
 """
 
 import sys
@@ -17,7 +18,7 @@ from stjscc.training.loop.recipes import BudgetRecipe
 from stjscc.training.models import compact, link_features, waves
 
 SETTING = stjscc.Setting("multiplexing", nt=2, nr=2)
-STEPS, BATCH_SIZE = 1500, 32
+STEPS, BATCH_SIZE, WIDTH, IMAGES, SNRS = 1500, 32, 96, 1200, (9, 13, 17)
 
 
 def silenced(function):
@@ -33,15 +34,28 @@ VARIANTS = {
     "decoder-not-told": patch.object(
         compact, "error_features", silenced(link_features.error_features)
     ),
+    "paper-network": patch.dict({}),
 }
 
 if __name__ == "__main__":
     data, *names = sys.argv[1:]
+    ends = {}
     for name in names or VARIANTS:
+        options = {"model": "compact", "width": WIDTH, "steps": STEPS}
+        if name == "paper-network":
+            options = {"model": "paper", "minutes": ends["whole"]["seconds"] / 60}
         with VARIANTS[name], tempfile.TemporaryDirectory() as out:
             run = stjscc.train(
-                "compact", SETTING, data, steps=STEPS, batch_size=BATCH_SIZE, out=out
+                setting=SETTING,
+                data=data,
+                recipe="budget",
+                batch_size=BATCH_SIZE,
+                out=out,
+                **options,
             )
-        result = run.validation[0]
+        ends[name] = end = run.metrics[-1]
+        result = stjscc.evaluate(
+            run.model, SETTING, data, SNRS, split="validation", limit=IMAGES, structural=False
+        )
         scores = "  ".join(f"{snr:g} dB: {db:.2f}" for snr, db in result.curve.items())
-        print(f"{name:18}{scores}  ({result.images} images)", flush=True)
+        print(f"{name:18}{scores}  ({end['step']} steps, {end['seconds']:.0f} s)", flush=True)

@@ -15,7 +15,7 @@ import stjscc
 from stjscc import Result, Setting
 from stjscc.training.figures import curves
 
-STEPS, BATCH_SIZE, IMAGES, SNRS = 1000, 32, 1000, (9, 13, 17)
+STEPS, BATCH_SIZE, WIDTH, IMAGES, SNRS = 1000, 32, 96, 1000, (9, 13, 17)
 RATES = {2: ("3/2", "1", "2"), 1: ("1", "3/2", "2"), 4: ("1", "3/2", "2")}
 FIXED = {"alamouti": "s", "multiplexing": "^", "golden": "D"}
 
@@ -23,8 +23,8 @@ FIXED = {"alamouti": "s", "multiplexing": "^", "golden": "D"}
 def measure(setting, data, out):
     folder = out / setting.slug
     if not (folder / "result.json").exists():
-        options = {"steps": STEPS, "batch_size": BATCH_SIZE, "compile": True, "resume": True}
-        model = stjscc.train("compact", setting, data, out=folder, **options).model
+        options = {"steps": STEPS, "batch_size": BATCH_SIZE, "width": WIDTH, "compile": True}
+        model = stjscc.train("compact", setting, data, out=folder, resume=True, **options).model
         result = stjscc.evaluate(
             model, setting, data, SNRS, split="validation", limit=IMAGES, structural=False
         )

@@ -35,3 +35,11 @@ def test_training_changes_gradients_and_tells_the_receiver_nothing():
     assert_close(
         received[..., :9], latent[..., :9] / latent[..., :12].square().mean((1, 2, 3), True).sqrt()
     )
+
+
+def test_training_can_turn_the_gain_down_but_not_the_frequency_up():
+    folding = randomized(Folding(12, 32)).train()
+    sent = folding.pack(torch.randn(2, 8, 8, 18), torch.ones(2, 2))
+    folding.unpack(sent, torch.full((2, 1, 1), 0.01)).sum().backward()
+    assert folding.log_gain.weight.grad.all()
+    assert folding.log_frequency.grad is None

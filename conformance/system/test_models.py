@@ -31,7 +31,8 @@ def gradients(model, setting, images, dtype=torch.float32):
     with torch.autocast(images.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
         received = through(model.train(), setting, images)[1]
     loss = (received - images).square().mean()
-    return received, torch.autograd.grad(loss, list(model.parameters()))
+    trained = [p for name, p in model.named_parameters() if not name.endswith("log_frequency")]
+    return received, torch.autograd.grad(loss, trained)
 
 
 def relative_error(got, expected):

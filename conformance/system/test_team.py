@@ -85,3 +85,15 @@ def test_under_minutes_all_stop_together_and_one_reports(cifar):
     assert printed.count("Trained for") == 1
     (folder,) = Path("runs").iterdir()
     assert (folder / "reconstructions.png").exists()
+
+
+def test_only_the_first_process_needs_the_run_to_resume(cifar):
+    for rank in "01":
+        Path(rank).mkdir()
+    stjscc.train(data=cifar, channel=stjscc.Channel(pilots=4), out="0/run", **OPTIONS)
+    Path("script.py").write_text(
+        "import os, stjscc.training.cli as cli; os.chdir(os.environ['RANK']); cli.main()"
+    )
+    printed = torchrun("script.py", "train", "--out", "run", "--resume", "--device", "cpu")
+    assert "4 pilots" in printed
+    assert not any(Path("1").iterdir())

@@ -48,7 +48,7 @@ def train(
         weights: Fine-tune these: shipped, a run folder or a weights file.
         photos: Also train on large crops of these, so that power is shared well across a photo.
         seed: Of the first weights, the order of the images and the channels. [default: 0]
-        width: Features in each hidden layer. [default: 96 for compact, 256 for paper]
+        width: Features in each hidden layer. [default: 128 for compact, 256 for paper]
         batch_size: Images in a step, over all processes. [default: 64 for compact, 32 for paper]
         learning_rate: Adam's peak rate. [default: 0.003 for compact, 0.0001 for paper]
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
@@ -60,16 +60,17 @@ def train(
 
     from ..loop.config import Config
     from ..loop.folder import RunFolder
-    from ..loop.team import launched
+    from ..loop.team import Team, launched
     from ..loop.train import train as run_training
     from ..models.weights import load
 
-    base = Config.load(config) if config else None
-    base = base or (RunFolder(out).earlier_config(resume=True) if resume and out else None)
-    if link is None and setting.given:
-        known = base.settings if base else load(weights).trained_for if weights else {}
-        link = setting.resolve(*known)
     with launched(), terminal.Bar() as bar:
+        base = Config.load(config) if config else None
+        if base is None and resume and out:  # only the first process need have the folder
+            base = Team().lead(lambda: RunFolder(out.expanduser()).earlier_config(resume=True))
+        if link is None and setting.given:
+            known = base.settings if base else load(weights).trained_for if weights else {}
+            link = setting.resolve(*known)
         run = run_training(
             model,
             link,

@@ -42,7 +42,7 @@ class CompactModel(PatchModel):
     def __init__(
         self,
         settings: Setting | Iterable[Setting] | Mapping[Setting, int],
-        width: int = 96,
+        width: int = 128,
         encoder_depth: int = 4,
         decoder_depth: int = 4,
     ) -> None:

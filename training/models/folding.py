@@ -43,7 +43,7 @@ class Folding(nn.Module):
         super().__init__()
         self.values, self.count = values, foldable(values)
         extra = 2 * self.count
-        self.log_frequency = nn.Parameter(torch.full((self.count,), math.log(6)))
+        self.log_frequency = nn.Parameter(torch.full((self.count,), math.log(7)))
         self.log_gain = zeroed(nn.Linear(LINK_FEATURES, 1))
         self.from_coefficients = zeroed(GridConv(COEFFICIENTS, extra))
         self.from_tokens = zeroed(nn.Linear(width, extra))
@@ -54,6 +54,15 @@ class Folding(nn.Module):
             # It starts on the first coefficients that do not fit, from about 18 dB after combining.
             self.from_coefficients.weight[:, values : values + extra, 1, 1] = 2 * torch.eye(extra)
             self.log_gain.weight[0, 0], self.log_gain.bias[0] = 3, -2.5
+
+    @property
+    def frequency(self) -> Tensor:
+        """ω, which is stored with the weights but takes no gradient.
+
+        Early in a run folding only adds noise. Training would silence it by raising ω until no
+        phase survives the channel, and no gradient leads back from there. The gain can recover.
+        """
+        return self.log_frequency.detach().exp()
 
     def extra(self, coefficients: Tensor, tokens: Tensor) -> Tensor:
         """Return what the encoder would like to send as well."""
@@ -68,7 +77,7 @@ class Folding(nn.Module):
         gain = self.log_gain(link).to(extra.dtype).sigmoid()[:, None, None]
         real, imaginary = (gain * extra).chunk(2, -1)
         bound = _LARGEST * (1 + real.square() + imaginary.square()).rsqrt()
-        folded = fold(unfolded, bound * real, bound * imaginary, self.log_frequency.exp())
+        folded = fold(unfolded, bound * real, bound * imaginary, self.frequency)
         return torch.cat([plain, folded], -1)
 
     def unpack(self, equalized: Tensor, unknown: Tensor) -> Tensor:
@@ -79,6 +88,6 @@ class Folding(nn.Module):
             # This adds exactly zero. It cancels the gradient from the phase to u, which has no
             # mean and would drown the rest.
             folded = folded - (1 - unknown) * (sent - sent.detach())
-        frequency = self.log_frequency.exp()
+        frequency = self.frequency
         phase, trust = frequency * folded, (-unknown * frequency.square() / 2).exp()
         return torch.cat([equalized, trust * phase.cos(), trust * phase.sin()], -1)
