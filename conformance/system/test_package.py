@@ -68,8 +68,11 @@ def test_the_manuals_links_lead_somewhere():
 
 
 def test_the_shipped_models_configurations_cover_it():
-    configs = [Config.load(file) for file in ROOT.glob("docs/shipped/*.json")]
-    tuned = {s: snrs for c in configs if c.weights for s, snrs in c.settings.items()}
+    configs = {f"runs/{file.stem}": Config.load(file) for file in ROOT.glob("docs/shipped/*.json")}
+    assert {config.weights for config in configs.values()} <= {None, *configs}
+    names = re.search(r"stjscc join runs/{(.*?)}", (ROOT / "docs/model.md").read_text("utf-8"))[1]
+    joined = [configs[f"runs/{name}"] for name in names.split(",")]
+    tuned = {s: snrs for config in joined for s, snrs in config.settings.items()}
     assert tuned == stjscc.load().trained_for
 
 
