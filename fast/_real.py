@@ -4,23 +4,45 @@ Tensors are complex at the interface only. The codes are linear over the reals a
 compilers generate no kernels for complex numbers.
 """
 
-import math
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
-from .learned import AnyCode
-from .symbols import to_reals
+from .learned import AnyCode, LearnedCode
+from .symbols import check_complex, to_reals
 
-_VECTOR = 16  # float32 values in an AVX-512 register
+_TABLES = WeakIdKeyDictionary()
+
+
+def is_concrete(tensor: Tensor) -> bool:
+    """Say whether a tensor is an ordinary one, and no compiler or transform is following it."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(tensor) is Tensor
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._functorch.is_legacy_batchedtensor(tensor)
+        and not torch._C._is_tracing()
+    )
 
 
 def table(code: AnyCode, like: Tensor) -> Tensor:
-    """Return `code.table` with the device and dtype of a real tensor."""
+    """Return `code.table` with the device and dtype of a real tensor. Do not write to it."""
+    if not isinstance(code, LearnedCode) and is_concrete(like):
+        kept, key = _TABLES.setdefault(code, {}), (like.dtype, like.device)
+        if key not in kept:  # once, since a CUDA graph cannot record a copy from the host
+            with torch.inference_mode(False):
+                kept[key] = torch.tensor(code.table, dtype=like.dtype, device=like.device)
+        return kept[key]
     return torch.as_tensor(code.table, dtype=like.dtype).to(
         like.device, non_blocking=not like.is_cpu
     )
+
+
+def real_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Return the precision of a complex dtype's parts, which is float32 at the least."""
+    return torch.float64 if dtype == torch.complex128 else torch.float32
 
 
 def real_matrix(H: Tensor) -> Tensor:
@@ -32,38 +54,20 @@ def real_matrix(H: Tensor) -> Tensor:
     return torch.stack(rows, -2).flatten(-3, -2)
 
 
-def symbol_blocks(code: AnyCode, z: Tensor) -> Tensor:
-    """Cut (..., l) symbols into (..., blocks, 2m) real numbers."""
+def check_symbols(code: AnyCode, z: Tensor) -> None:
+    """Refuse anything but (..., l) symbols that make whole blocks."""
+    check_complex(z)
     if z.ndim < 1 or z.shape[-1] % code.m:
         raise ValueError(
             f"z must be (..., l) with l a multiple of {code.m} for {code.name}, "
             f"not {tuple(z.shape)}"
         )
-    return to_reals(z).unflatten(-1, (-1, 2 * code.m))
 
 
 def transform(matrix: Tensor, rows: Tensor) -> Tensor:
     """Multiply each of (..., n, b) rows by a (..., a, b) matrix, in the rows' precision."""
     with _own_precision(rows):
         return rows @ matrix.to(rows.dtype).mT
-
-
-def mix(A: Tensor, x: Tensor, B: Tensor, y: Tensor) -> Tensor:
-    """Return `transform(A, x) + transform(B, y)`, where x and y have the result's batch shape."""
-    *batch, n, width = x.shape
-    # Short rows leave most of a CPU's vectors empty. Several side by side, against block-diagonal
-    # matrices, take more arithmetic and less time.
-    abreast = math.gcd(n, _VECTOR // math.gcd(width, _VECTOR)) if x.is_cpu and width < 8 else 1
-    places = torch.eye(abreast, dtype=x.dtype, device=x.device)[:, None, :, None]
-
-    def operands(matrix: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        count, length = math.prod(batch), abreast * rows.shape[-1]
-        matrix = matrix.mT.to(x.dtype).expand(*batch, -1, -1).contiguous()
-        blocks = (places * matrix[..., None, :, None, :]).view(count, length, abreast * width)
-        return rows.reshape(count, n // abreast, length), blocks
-
-    with _own_precision(x):
-        return torch.bmm(*operands(B, y)).baddbmm_(*operands(A, x)).view(x.shape)
 
 
 def identity(like: Tensor) -> Tensor:

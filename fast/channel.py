@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ._gaussian import draw_halves
-from ._real import cholesky, identity, real_matrix, transform
+from ._real import cholesky, identity, real_dtype, real_matrix, transform
 from .symbols import to_reals, view_symbols
 
 SNR = float | Tensor
@@ -42,8 +42,7 @@ def draw_noise(
     device: torch.device | str | None = None,
 ) -> Tensor:
     """Draw independent CN(0, 1) values: real and imaginary parts have variance 1/2 each."""
-    real = torch.float64 if dtype == torch.complex128 else torch.float32
-    return torch.view_as_complex(draw_halves((*shape, 2), generator, real, device))
+    return torch.view_as_complex(draw_halves((*shape, 2), generator, real_dtype(dtype), device))
 
 
 def draw_channel(

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ._gaussian import draw_halves
-from ._real import cholesky, identity, mix, symbol_blocks
+from ._gaussian import mix_with_noise
+from ._real import check_symbols, cholesky, identity
 from .channel import SNR, amplitude, apply_channel, draw_channel
 from .learned import AnyCode
 from .receiver import (
@@ -15,7 +15,7 @@ from .receiver import (
     precise_effective_channel,
     unresolved_share,
 )
-from .symbols import to_reals, view_symbols
+from .symbols import to_reals
 from .transmitter import encode
 
 
@@ -59,7 +59,7 @@ class MIMOLink(nn.Module):
             generator: For what is drawn; torch's own by default.
         """
         code = self.code
-        x = symbol_blocks(code, z)
+        check_symbols(code, z)
         if H is None:
             H = draw_channel(
                 self.nr, code.nt, generator, batch=z.shape[:-1], dtype=z.dtype, device=z.device
@@ -69,17 +69,11 @@ class MIMOLink(nn.Module):
         if noise is not None:
             return equalize(code, apply_channel(encode(code, z), H, snr_db, noise), H, snr_db)
 
-        share, colour = fold(code, H, amplitude(snr_db, H, x))
-        if x.shape[:-2] != share.shape[:-2]:
-            x = x.expand(*torch.broadcast_shapes(x.shape[:-2], share.shape[:-2]), -1, -1)
-        white = draw_halves((*x.shape[:-1], colour.shape[-1]), generator, x.dtype, x.device)
-        if code.is_orthogonal:
-            signal, colour = (1 - share[..., :1, :1]).to(x.dtype), colour[..., :1, :1].to(x.dtype)
-            x_hat = white.mul_(colour).addcmul_(x, signal)
-        else:
-            x_hat = mix(identity(share) - share, x, colour, white)
-        z_hat = view_symbols(x_hat.flatten(-2))
-        return z_hat, error_variance(share, z_hat)
+        share, colour = fold(code, H, amplitude(snr_db, H, z.unsqueeze(-1)))
+        if z.shape[:-1] != share.shape[:-2]:
+            z = z.expand(*torch.broadcast_shapes(z.shape[:-1], share.shape[:-2]), -1)
+        z_hat = mix_with_noise(identity(share) - share, z, colour, generator)
+        return z_hat, error_variance(code, share, z_hat)
 
     def extra_repr(self) -> str:
         return f"{self.code.name}, nt={self.code.nt}, nr={self.nr}"
@@ -88,15 +82,16 @@ class MIMOLink(nn.Module):
 def fold(code: AnyCode, H: Tensor, root_power: Tensor | float) -> tuple[Tensor, Tensor]:
     """Reduce the link to two matrices per image: x̂ = (I - share) x + colour · white noise.
 
-    `colour` has min(2m, 2 Nr Nu) columns. For an orthogonal design both are multiples of I.
+    `colour` has min(2m, 2 Nr Nu) columns. For an orthogonal design both would be multiples of I,
+    and are given as 1×1.
     """
     if code.is_orthogonal:
         check_channel(code, H)
         norm = torch.linalg.vector_norm(
             to_reals(H), dim=(-2, -1), keepdim=True, dtype=torch.float64
         )
-        gain = root_power * norm * (code.slots / code.m) ** 0.5
-        share = torch.eye(2 * code.m, dtype=gain.dtype, device=gain.device) / (1 + gain.square())
+        gain = norm * (root_power * (code.slots / code.m) ** 0.5)
+        share = (1 + gain.square()).reciprocal()
         return share, share * gain
     gain = root_power * precise_effective_channel(code, H)
     share = unresolved_share(code, gain)

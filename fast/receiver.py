@@ -8,7 +8,7 @@ already 3% off at 60 dB. Only the finished filter meets Y, in Y's precision.
 import torch
 from torch import Tensor
 
-from ._real import identity, table, transform
+from ._real import identity, real_dtype, table, transform
 from .channel import SNR, amplitude
 from .learned import AnyCode
 from .symbols import to_reals, view_symbols
@@ -42,7 +42,7 @@ def equalize(code: AnyCode, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, 
     gain = precise_effective_channel(code, H) * amplitude(snr_db, H, Y)
     share = unresolved_share(code, gain)
     z_hat = _filter(code, mmse_filter(gain, share), Y, H)
-    return z_hat, error_variance(share, z_hat)
+    return z_hat, error_variance(code, share, z_hat)
 
 
 def precise_effective_channel(code: AnyCode, H: Tensor) -> Tensor:
@@ -67,10 +67,13 @@ def mmse_filter(gain: Tensor, share: Tensor) -> Tensor:
     return (gain @ share).mT
 
 
-def error_variance(share: Tensor, z_hat: Tensor) -> Tensor:
+def error_variance(code: AnyCode, share: Tensor, z_hat: Tensor) -> Tensor:
     """Return each symbol's error variance, with the batch shape and precision of `z_hat`."""
-    variance = share.diagonal(dim1=-2, dim2=-1).unflatten(-1, (-1, 2)).mean(-1)
-    return variance.to(z_hat.real.dtype).expand(*z_hat.shape[:-1], -1)
+    if code.is_orthogonal:
+        variance = share[..., 0, :1]
+    else:
+        variance = share.diagonal(dim1=-2, dim2=-1).unflatten(-1, (-1, 2)).mean(-1)
+    return variance.to(real_dtype(z_hat.dtype)).expand(*z_hat.shape[:-1], code.m)
 
 
 def check_channel(code: AnyCode, H: Tensor) -> None:

@@ -4,10 +4,15 @@ import torch
 from torch import Tensor
 
 
-def to_reals(z: Tensor) -> Tensor:
-    """Write (..., l) symbols as (..., 2l) real numbers: Re z1, Im z1, Re z2, and so on."""
+def check_complex(z: Tensor) -> None:
+    """Refuse real values in the place of symbols."""
     if not z.is_complex():
         raise ValueError(f"expected a complex tensor, not {z.dtype}; to_symbols pairs real values")
+
+
+def to_reals(z: Tensor) -> Tensor:
+    """Write (..., l) symbols as (..., 2l) real numbers: Re z1, Im z1, Re z2, and so on."""
+    check_complex(z)
     return torch.view_as_real(z.resolve_conj()).flatten(-2)
 
 

@@ -75,6 +75,8 @@ def test_folded_link_has_the_explicit_paths_matrices(code, nr, snr_db, rank, dev
     noise = fast.to_reals(link(units.new_zeros(len(noises), code.m), snr_db, H=H, noise=noises)[0])
 
     share, colour = fold(code, H, amplitude(snr_db, H))
+    if code.is_orthogonal:
+        share, colour = share * fast.to_reals(units), colour * fast.to_reals(units)
     assert colour.shape[1] == 2 * min(code.m, nr * code.slots)
     assert_close(fast.to_reals(units) - share, signal, atol=1e-6, rtol=0)
     covariance = noise.T @ noise

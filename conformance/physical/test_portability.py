@@ -78,9 +78,11 @@ def test_cuda_is_never_waited_for(code):
 
 
 @for_codes()
-def test_operations_do_not_grow_with_images_or_blocks(code):
+@pytest.mark.parametrize("sizes", [[(2, 2), (5, 7)], [(8, 300), (29, 1300)]], ids=["few", "many"])
+def test_operations_do_not_grow_with_images_or_blocks(code, sizes):
+    everything(code, torch.randn(2, 2 * code.m), 10.0)  # the first call makes the code's tables
     counts = []
-    for images, blocks in [(2, 2), (9, 31)]:
+    for images, blocks in sizes:
         with Operations() as seen:
             everything(code, torch.randn(images, 2 * blocks * code.m), 10.0)
         counts.append(len(seen.names))

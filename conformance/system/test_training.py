@@ -51,9 +51,9 @@ def test_a_run_learns_and_leaves_a_whole_folder(run, cifar):
 @pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize(("scheme", "nt"), PAPER_SCHEMES)
 def test_the_papers_model_learns_in_each_scheme(scheme, nt, cifar, device):
-    options = {"width": 8, "steps": 20, "learning_rate": 3e-3, "batch_size": 4, "device": device}
+    options = {"width": 8, "steps": 40, "learning_rate": 3e-3, "batch_size": 4, "device": device}
     run = stjscc.train("paper", Setting(scheme, nt), cifar, **options)
-    assert run.metrics[-1]["validation_psnr_db"] > run.metrics[0]["validation_psnr_db"] + 1
+    assert run.metrics[-1]["validation_psnr_db"] > run.metrics[0]["validation_psnr_db"] + 2
 
 
 def test_the_papers_schedule():
