@@ -11,14 +11,14 @@ def correlate(H: Tensor, correlation: float) -> Tensor:
     """Correlate antennas i and j of either end by `correlation` ** |i - j|, from 0 to below 1."""
     if not 0 <= correlation < 1:
         raise ValueError(f"correlation must be from 0 to below 1, not {correlation}.")
-    for _ in ("transmit", "receive"):
-        antennas = torch.arange(H.shape[-1], dtype=torch.float64, device=H.device)
-        # The Cholesky factor in closed form: each antenna is the one before it, plus something new.
-        factor = (correlation ** (antennas[:, None] - antennas).abs()).tril()
-        factor[:, 1:] *= (1 - correlation**2) ** 0.5
-        parts = to_reals(H).unflatten(-1, (-1, 2)).mT
-        H = view_symbols(transform(factor, parts).mT.flatten(-2)).mT
-    return H
+    parts, (nr, nt) = to_reals(H), H.shape[-2:]
+    antennas = torch.arange(max(nr, nt), dtype=torch.float64, device=H.device)
+    # The Cholesky factor in closed form: each antenna is the one before it, plus something new.
+    factor = (correlation ** (antennas[:, None] - antennas).abs()).tril()
+    factor[:, 1:] *= (1 - correlation**2) ** 0.5
+    at_receiver = factor[:nr, :nr].to(parts.dtype)
+    at_transmitter = torch.kron(factor[:nt, :nt].contiguous(), torch.eye(2, device=H.device))
+    return view_symbols(transform(transform(at_transmitter, parts).mT, at_receiver))
 
 
 def add_line_of_sight(H: Tensor, k_db: float) -> Tensor:

@@ -3,9 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import nn
+
+# The networks keep channels last. Left to itself the compiler moves them, and then moves them back.
+_OPTIONS: dict[str, Any] = {"force_layout_optimization": True}
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -37,7 +41,7 @@ def compiled(model: nn.Module) -> Iterator[None]:
     """
     layers: list[nn.Module] = getattr(model, "repeated_layers", list)()
     for layer in layers:
-        layer.forward = torch.compile(layer.forward, dynamic=False)
+        layer.forward = torch.compile(layer.forward, dynamic=False, options=_OPTIONS)
     try:
         with warnings.catch_warnings():  # the compiler's notes to its own developers
             warnings.filterwarnings("ignore", module=r"torch\._(inductor|dynamo)")

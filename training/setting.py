@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ class Setting:
             return starting_code(self.nt, self.rate)
         return self.scheme if isinstance(self.scheme, Code) else get_code(self.scheme, self.nt)
 
-    @property
+    @cached_property
     def values_per_patch(self) -> int:
         """The real latent values that each 4×4 patch gets."""
         return int(_values_per_ratio(self.code) * self.ratio)

@@ -61,7 +61,7 @@ def evaluate(
     batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
     channel_uses = values = 0
     device = device_of(model)
-    crops = 32 if device.type == "cpu" else 512  # what fits a CPU's cache, or fills a GPU
+    crops = 128 if device.type == "cpu" else 512  # enough to hide the cost of each call
     for indices, pixels in images.batches(batch_size, crops):
         pixels = pixels.to(device)
         for snr, scored in batches.items():

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .patches import WINDOW, by_bands
+from .patches import WINDOW, by_bands, is_cpu_inference
 
 CONDITION = 32
 """The size of the vector that tells each block about the channel."""
@@ -21,7 +21,7 @@ class GridLinear(nn.Linear):
     """A linear layer on each token of the grid."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not input.is_cpu or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+        if not _is_plain_cpu_inference(input):
             return super().forward(input)
         # As a convolution it runs in oneDNN, whose float32 is twice as fast as MKL's on AMD.
         kernel = self.weight[..., None, None]
@@ -105,6 +105,10 @@ def zeroed(layer: L) -> L:
     return layer
 
 
+def _is_plain_cpu_inference(x: Tensor) -> bool:
+    return is_cpu_inference(x) and not torch.is_autocast_enabled("cpu")
+
+
 def _normalize(x: Tensor) -> Tensor:
     return functional.rms_norm(x, x.shape[-1:], eps=1e-6)
 
@@ -117,7 +121,9 @@ def _attend(qkv: Tensor) -> Tensor:
     down, across = qkv.shape[1] // WINDOW, qkv.shape[2] // WINDOW
     windows = qkv.view(batch, down, WINDOW, across, WINDOW, -1).transpose(2, 3)
     q, k, v = windows.reshape(batch * down * across, WINDOW**2, 3, -1, HEAD).permute(2, 0, 3, 1, 4)
-    # Written out, because the backward pass of torch's fused attention is far slower on a CPU.
-    mixed = ((q * HEAD**-0.5 @ k.mT).softmax(-1) @ v).transpose(1, 2)
-    mixed = mixed.reshape(batch, down, across, WINDOW, WINDOW, -1).transpose(2, 3)
+    if _is_plain_cpu_inference(q):
+        mixed = functional.scaled_dot_product_attention(q, k, v)
+    else:  # on a CPU the fused one is slower in bfloat16, and far slower in the backward pass
+        mixed = (q * HEAD**-0.5 @ k.mT).softmax(-1) @ v
+    mixed = mixed.transpose(1, 2).reshape(batch, down, across, WINDOW, WINDOW, -1).transpose(2, 3)
     return mixed.flatten(3, 4).flatten(1, 2)[:, :rows, :columns]

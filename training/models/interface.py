@@ -42,12 +42,14 @@ def inference(model: nn.Module) -> Iterator[None]:
     """Turn off gradients and training mode, then leave each layer as it was."""
     modes = [(layer, layer.training) for layer in model.modules()]
     try:
-        model.eval()
+        if any(mode for _, mode in modes):  # setting hundreds of modes takes milliseconds
+            model.eval()
         with torch.no_grad():
             yield
     finally:
         for layer, mode in modes:
-            layer.training = mode
+            if layer.training != mode:
+                layer.training = mode
 
 
 def check_images(images: Tensor, *, values: bool = True) -> None:

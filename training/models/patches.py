@@ -65,7 +65,7 @@ def by_bands(layer: Callable[..., Tensor], *grids: Tensor) -> Tensor:
     """
     count, rows, columns = grids[0].shape[:3]
     band = WINDOW * max(1, _CACHED // max(1, count * WINDOW * columns))
-    if not _is_cpu_inference(grids[0]) or rows <= band:
+    if not is_cpu_inference(grids[0]) or rows <= band:
         return layer(*grids)
     return torch.cat(
         [layer(*some) for some in zip(*(g.split(band, 1) for g in grids), strict=True)], 1
@@ -81,7 +81,7 @@ def fill_by_tiles(
     side. The result is exact if the network looks no further than that.
     """
     count, rows, columns = grid.shape[:3]
-    step = max(1, _CACHED // (rows * columns)) if _is_cpu_inference(grid) else count
+    step = max(1, _CACHED // (rows * columns)) if is_cpu_inference(grid) else count
     for first, *corner in product(
         range(0, count, step), range(0, rows, _TILE), range(0, columns, _TILE)
     ):
@@ -92,5 +92,6 @@ def fill_by_tiles(
         out[some, *tile] = network(*(t[some] for t in per_image), grid[some, *around])[:, *inside]
 
 
-def _is_cpu_inference(grid: Tensor) -> bool:
+def is_cpu_inference(grid: Tensor) -> bool:
+    """Say whether a tensor is on the CPU, with no gradients being recorded."""
     return grid.is_cpu and not torch.is_grad_enabled()
