@@ -41,7 +41,7 @@ def measure(benchmark, request):
 
         benchmark.group = work = f"{work} [CUDA]" if on_cuda else work
         if rounds:
-            benchmark.pedantic(call, rounds=rounds, warmup_rounds=1)
+            benchmark.pedantic(call, rounds=rounds, warmup_rounds=3 if on_cuda else 1)
         else:
             for _ in range(3):
                 call()

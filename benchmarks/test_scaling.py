@@ -1,5 +1,6 @@
 """Time and peak memory at ten times the usual batch, k and image area."""
 
+import tracemalloc
 from itertools import accumulate
 
 import pytest
@@ -10,16 +11,21 @@ from stjscc import CompactModel, fast, reference
 
 
 def peak_megabytes(function, device):
-    """The most that torch holds during one call, beyond what it held before."""
+    """The most that torch and NumPy hold during one call, beyond what they held before."""
+    function()
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         function()
         return (torch.cuda.max_memory_allocated() - before) / 1e6
     with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        tracemalloc.start()
         function()
+        in_numpy = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
     events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
-    return max(accumulate(event.nbytes() for event in events if event.name() == "[memory]")) / 1e6
+    in_torch = max(accumulate(event.nbytes() for event in events if event.name() == "[memory]"))
+    return (in_torch + in_numpy) / 1e6
 
 
 @pytest.mark.parametrize(

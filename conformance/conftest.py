@@ -28,6 +28,12 @@ def _isolated(monkeypatch, tmp_path):
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Drawing takes longer than a test's run does."""
+    monkeypatch.setattr("stjscc.training.loop.train.write_report", lambda trainer, keep: [])
+
+
 @pytest.fixture(scope="session")
 def pixels():
     """240 different 32×32 pieces of a real photo, (240, 3, 32, 32)."""

@@ -11,14 +11,9 @@ from helpers import OwnModel
 import stjscc
 from stjscc import Setting
 from stjscc.training.cli import main
-from stjscc.training.loop import train as train_module
 
 SMALL = {"batch_size": 4, "device": "cpu"}
-
-
-@pytest.fixture(autouse=True)
-def _no_pictures(monkeypatch):
-    monkeypatch.setattr(train_module, "write_report", lambda trainer, keep: [])
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 def stored(folder):

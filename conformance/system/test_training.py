@@ -22,12 +22,6 @@ SETTING = Setting()
 SMALL = {"batch_size": 4, "device": "cpu"}
 
 
-@pytest.fixture
-def no_pictures(monkeypatch):
-    """Drawing takes longer than these runs do."""
-    monkeypatch.setattr(train_module, "write_report", lambda trainer, keep: [])
-
-
 def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 

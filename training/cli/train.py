@@ -29,6 +29,7 @@ def train(
     device: str | None = None,
     bf16: Switch = None,
     compile: Switch = None,
+    cuda_graph: bool = False,
 ) -> None:
     """Train a model through the channel, and write a run folder.
 
@@ -54,6 +55,7 @@ def train(
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
         bf16: Run the networks in bfloat16. [default: where the hardware has it]
         compile: Compile the networks. [default: where it pays]
+        cuda_graph: Replay forward and backward passes as CUDA graphs.
     """
     setting = channel.antennas(setting)
     link: Setting | None = None if resume or config or weights else setting.resolve()
@@ -91,6 +93,7 @@ def train(
             device=device,
             bf16=bf16,
             compile=compile,
+            cuda_graph=cuda_graph,
             progress=bar.training("Training"),
         )
     last, folder = run.metrics[-1], RunFolder(run.folder)

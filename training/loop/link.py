@@ -1,4 +1,4 @@
-"""A training step's forward pass."""
+"""A training step's draws, and its forward pass."""
 
 import torch
 from torch import Tensor, nn
@@ -7,40 +7,50 @@ from ... import fast
 from ..channel import Channel
 from ..models.interface import as_model, check_signal
 from ..setting import Setting
-from .team import Team
+
+
+def draw_link(
+    images: Tensor,
+    setting: Setting,
+    snrs: tuple[float, float],
+    channel: Channel,
+    generator: torch.Generator,
+) -> list[Tensor]:
+    """Return each image's SNR, H and noise, and the noise on its pilots if it has any."""
+    count, device = len(images), images.device
+    snr_db = torch.empty(count, device=device).uniform_(*snrs, generator=generator)
+    H = fast.draw_channel(setting.nr, setting.nt, generator, batch=[count], device=device)
+    lengths = setting.channel_uses((images.shape[2], images.shape[3])), channel.pilots
+    noises = [
+        fast.draw_noise((count, setting.nr, n), generator, device=device) for n in lengths if n
+    ]
+    return [snr_db, channel.fade(H), *noises]
 
 
 class EndToEnd(nn.Module):
-    """Transmitter, explicit channel and receiver as the one module that torch can distribute.
+    """Transmitter, explicit channel and receiver as the one module that torch can distribute."""
 
-    Every process draws for the whole batch and keeps its share, so that the number of processes
-    does not change what the model learns.
-    """
-
-    def __init__(self, model: nn.Module, channel: Channel, team: Team) -> None:
+    def __init__(self, model: nn.Module, channel: Channel) -> None:
         super().__init__()
-        self.model, self.channel, self.team = model, channel, team
+        self.model, self.channel = model, channel
         self._checked: set[Setting] = set()
 
     def forward(
-        self, images: Tensor, setting: Setting, snrs: tuple[float, float], draws: torch.Generator
+        self,
+        setting: Setting,
+        images: Tensor,
+        snr_db: Tensor,
+        H: Tensor,
+        noise: Tensor,
+        pilot_noise: Tensor | None = None,
     ) -> Tensor:
-        """Return the mean squared error of each image in this process's share."""
-        model, share, device = as_model(self.model), self.team.share, images.device
-        count, size = len(images), (images.shape[2], images.shape[3])
-        snr_db = share(torch.empty(count, device=device).uniform_(*snrs, generator=draws))
-        H = share(fast.draw_channel(setting.nr, setting.nt, draws, batch=[count], device=device))
-        H = self.channel.fade(H)
-        images = share(images).contiguous()
-
+        """Return the mean squared error of each image, for what `draw_link` has drawn."""
+        model, size = as_model(self.model), (images.shape[2], images.shape[3])
         S = model.transmit(images, setting, snr_db)
         if setting not in self._checked:  # once, since it waits for the device
             check_signal(S, setting, size)
             self._checked.add(setting)
-        noise = share(fast.draw_noise((count, setting.nr, S.shape[2]), draws, device=device))
-        Y = fast.apply_channel(S, H, snr_db, noise)
-        if pilots := self.channel.pilots:
-            noise = share(fast.draw_noise((count, setting.nr, pilots), draws, device=device))
-            Y, H = self.channel.as_known(Y, H, snr_db, noise)
+        Y = fast.apply_channel(S, H, snr_db, noise[..., : S.shape[2]])
+        Y, H = self.channel.as_known(Y, H, snr_db, pilot_noise)
         received = model.receive(Y, H, setting, snr_db, size=size)
         return (received.float() - images).square().mean((1, 2, 3))

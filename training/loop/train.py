@@ -17,6 +17,7 @@ from ..storage import StrPath
 from .config import Config
 from .folder import RunFolder
 from .plan import Settings, plan
+from .replay import check_replayable
 from .report import write_report
 from .team import Team
 from .trainer import Status, Trainer
@@ -65,6 +66,7 @@ def train(
     device: str | torch.device | None = None,
     bf16: bool | None = None,
     compile: bool | None = None,
+    cuda_graph: bool = False,
     progress: Callable[[Status], None] | None = None,
 ) -> Run:
     """Train a model end to end through the channel, and write a run folder.
@@ -100,6 +102,8 @@ def train(
         device: By default CUDA if there is one.
         bf16: Whether the networks run in bfloat16. By default where the hardware has it.
         compile: Whether to compile the model's `repeated_layers()`. By default where it pays.
+        cuda_graph: Whether to replay forward and backward passes as CUDA graphs. The model must
+            not wait for the GPU, copy from the host, or change course between steps.
         progress: Called about twice a second, in the first process.
     """
     if resume and out is None:
@@ -109,6 +113,8 @@ def train(
     earlier = team.lead(lambda: folder.earlier_config(resume=resume))
     base = earlier if config is None else Config.load(config)
     where = hardware.pick_device(device)
+    if cuda_graph:
+        check_replayable(where, team.size)
     dtype = {None: hardware.fast_dtype(where), True: torch.bfloat16, False: torch.float32}[bf16]
     choices = {
         "data": data, "photos": photos, "weights": weights, "turns": turns, "recipe": recipe,
@@ -126,7 +132,9 @@ def train(
         )
         if earlier is None:  # another run may have taken the folder while the data loaded
             team.lead(lambda: folder.earlier_config(resume=False))
-        trainer = Trainer(network.to(where), chosen, folder, images, dtype, team)
+        trainer = Trainer(
+            network.to(where), chosen, folder, images, dtype, team, cuda_graph=cuda_graph
+        )
         vars(network).update(trained_for=chosen.settings, validated={})
 
         if compile is None:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import operator
 import time
 import zlib
 from collections.abc import Callable
@@ -18,11 +19,13 @@ from ..evaluation.evaluate import evaluate
 from ..evaluation.metrics import psnr
 from ..models import weights
 from ..models.interface import device_of
+from ..setting import Setting
 from .batches import Batches, PhotoBatches, derive_seed, lesson
 from .config import Config
 from .folder import RunFolder
-from .link import EndToEnd
+from .link import EndToEnd, draw_link
 from .recipes import RECIPES
+from .replay import Replay
 from .signals import deferred_interrupts
 from .team import Team
 
@@ -60,6 +63,8 @@ class Trainer:
         data: TrainingData,
         dtype: torch.dtype,
         team: Team,
+        *,
+        cuda_graph: bool = False,
     ) -> None:
         self.model, self.config, self.folder, self.team = model, config, folder, team
         self.device, self.validation = device_of(model), data.validation
@@ -78,7 +83,8 @@ class Trainer:
             self.photos = PhotoBatches(data.photos.to(self.device), self.batches, team.size)
         self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
         self.rota = config.rota()
-        self.link: nn.Module = EndToEnd(model, config.channel, team)
+        self.link: nn.Module = EndToEnd(model, config.channel)
+        self.replay = Replay(model.parameters(), self.device) if cuda_graph else operator.call
         self.parts = [model, *self.recipe.parts()]
         self.log, states = team.lead(folder.read_state)
         for part, state in zip(self.parts, states, strict=bool(states)):
@@ -154,18 +160,28 @@ class Trainer:
         self.log.step += 1
 
     def _backward(self) -> None:
-        """Send one batch through the link, and leave the loss's gradients on the model."""
-        key = self.config.seed, self.log.step
-        draws = torch.Generator(self.device).manual_seed(derive_seed(*key))
+        """Send one batch through the link, and leave the loss's gradients on the model.
+
+        Every process draws for the whole batch and keeps its share, so that the number of
+        processes does not change what the model learns.
+        """
+        config, key = self.config, (self.config.seed, self.log.step)
+        generator = torch.Generator(self.device).manual_seed(derive_seed(*key))
         # For what a model draws itself, such as dropout.
         hardware.default_generator(self.device).manual_seed(derive_seed(*key, 1 + self.team.rank))
         setting, images = lesson(self.log.step, self.rota, self.batches, self.photos)
+        draws = draw_link(images, setting, config.settings[setting], config.channel, generator)
+        inputs = [self.team.share(batch).contiguous() for batch in (images, *draws)]
+        self.recent.append(self.replay(self._differentiate, setting, inputs))
+
+    def _differentiate(self, setting: Setting, inputs: list[Tensor]) -> Tensor:
+        """Set the gradients, and return the loss and the mean PSNR."""
         with self.autocast:
-            mse = self.link(images, setting, self.config.settings[setting], draws)
+            mse = self.link(setting, *inputs)
         loss = self.recipe.loss(mse)
         self.model.zero_grad()
         loss.backward()
-        self.recent.append(torch.stack([loss, psnr(mse).mean()]).detach())
+        return torch.stack([loss, psnr(mse).mean()]).detach()
 
     def _compile(self, compilation: ExitStack) -> None:
         """Compile on a step that is thrown away, or go on without if this machine cannot."""
