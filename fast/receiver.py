@@ -49,7 +49,8 @@ def precise_effective_channel(code: AnyCode, H: Tensor) -> Tensor:
     """Return H_eff in float64."""
     check_channel(code, H)
     entries = to_reals(H).double()
-    return (entries @ table(code, entries)).unflatten(-1, (-1, 2 * code.m)).flatten(-3, -2)
+    rows = 2 * H.shape[-2] * code.slots
+    return (entries @ table(code, entries)).view(*H.shape[:-2], rows, 2 * code.m)
 
 
 def unresolved_share(code: AnyCode, gain: Tensor) -> Tensor:
@@ -72,7 +73,7 @@ def error_variance(code: AnyCode, share: Tensor, z_hat: Tensor) -> Tensor:
     if code.is_orthogonal:
         variance = share[..., 0, :1]
     else:
-        variance = share.diagonal(dim1=-2, dim2=-1).unflatten(-1, (-1, 2)).mean(-1)
+        variance = share.diagonal(dim1=-2, dim2=-1).unflatten(-1, (-1, 2)).sum(-1) * 0.5
     return variance.to(real_dtype(z_hat.dtype)).expand(*z_hat.shape[:-1], code.m)
 
 
