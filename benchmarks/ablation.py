@@ -53,9 +53,9 @@ if __name__ == "__main__":
                 out=out,
                 **options,
             )
+            result = stjscc.evaluate(  # still without what was taken away
+                run.model, SETTING, data, SNRS, split="validation", limit=IMAGES, structural=False
+            )
         ends[name] = end = run.metrics[-1]
-        result = stjscc.evaluate(
-            run.model, SETTING, data, SNRS, split="validation", limit=IMAGES, structural=False
-        )
         scores = "  ".join(f"{snr:g} dB: {db:.2f}" for snr, db in result.curve.items())
         print(f"{name:18}{scores}  ({end['step']} steps, {end['seconds']:.0f} s)", flush=True)
