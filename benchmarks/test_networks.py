@@ -17,7 +17,7 @@ from stjscc.training.loop.team import Team
 from stjscc.training.loop.trainer import Trainer
 
 SETTING = Setting()
-MATRIX_RATE = {}  # FLOP/s by device and dtype, once test_matrix_rate has run
+MATRIX_RATE = {}  # FLOP/s by device, once test_matrix_rate has run
 
 
 def round_trip(model, images):
@@ -26,7 +26,7 @@ def round_trip(model, images):
     return model.receive(S, H, SETTING, 13.0, size=images.shape[2:])
 
 
-def rates(kind, shape, passes, device, dtype):
+def rates(kind, shape, passes, device):
     """Describe a time as images/s and as arithmetic. Backward counts as two more forward passes."""
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         round_trip(kind(SETTING), torch.empty(shape))
@@ -34,30 +34,23 @@ def rates(kind, shape, passes, device, dtype):
 
     def note(seconds):
         text = f"{shape[0] / seconds:.1f} images/s, {flops / seconds / 1e9:.0f} GFLOP/s"
-        for each in dict.fromkeys([hardware.fast_dtype(device), dtype]):
-            if rate := MATRIX_RATE.get((device, each)):
-                text += f", {flops / seconds / rate:.0%} of the {each} rate"
+        if device in MATRIX_RATE:
+            text += f", {flops / seconds / MATRIX_RATE[device]:.0%} of the matrix rate"
         return text
 
     return note
 
 
-@pytest.mark.parametrize("way", ["matmul", "conv2d"])
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
-def test_matrix_rate(measure, dtype, way, device):
-    """The two ways reach different libraries, and the faster one sets the rate."""
-    if dtype not in (torch.float32, hardware.fast_dtype(device)):
-        pytest.skip("no bfloat16 hardware")
-    n = 8192 if device.type == "cuda" else 2048
+def test_matrix_rate(measure, device):
+    n, dtype = 8192 if device.type == "cuda" else 2048, hardware.fast_dtype(device)
     a = torch.randn(n, n, dtype=dtype, device=device)
-    image, kernel = a.view(1, 32, -1, n).movedim(-1, 1), a[..., None, None]
     seconds = measure(
         f"{n}² matrix product, {dtype}",
-        (lambda: a @ a) if way == "matmul" else (lambda: torch.conv2d(image, kernel)),
-        way,
+        lambda: a @ a,
+        "torch",
         lambda seconds: f"{2 * n**3 / seconds / 1e9:.0f} GFLOP/s",
     )
-    MATRIX_RATE[device, dtype] = max(2 * n**3 / seconds, MATRIX_RATE.get((device, dtype), 0))
+    MATRIX_RATE[device] = 2 * n**3 / seconds
 
 
 @pytest.mark.parametrize("contender", ["stjscc", "eager float32", "replayed as a graph"])
@@ -79,7 +72,7 @@ def test_training_step(measure, kind, recipe, contender, device):
             f"training step, {kind.name}",
             trainer.step,
             contender,
-            rates(kind, (batch, 3, 32, 32), 3, device, dtype),
+            rates(kind, (batch, 3, 32, 32), 3, device),
             rounds=7 if kind is PaperModel else 40,
         )
 
@@ -97,7 +90,7 @@ def test_transmit_and_receive(measure, contender, kind, autocast, shape, device)
     if autocast and hardware.fast_dtype(device) != torch.bfloat16:
         pytest.skip("no bfloat16 hardware")
     model, images = kind(SETTING).to(device).eval(), torch.rand(shape, device=device)
-    note = rates(kind, shape, 1, device, torch.bfloat16 if autocast else torch.float32)
+    note = rates(kind, shape, 1, device)
     with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, autocast):
         measure(
             f"transmit and receive, {shape[0]} of {shape[3]}×{shape[2]}",
