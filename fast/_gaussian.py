@@ -1,7 +1,7 @@
 """Gaussian noise, which is most of a link's work on a CPU.
 
 torch's CPU generator is a serial Mersenne twister. For large float32 draws it only seeds
-`_kernels`, which is ten times as fast. Everything else is plain torch, and never imports Numba.
+`_kernels`, which is far faster. Everything else is plain torch, and never imports Numba.
 """
 
 import math
@@ -94,9 +94,10 @@ class _Mix(torch.autograd.Function):
         if needs_A:
             for_A = transform(_rows(z, a).mT, _rows(grad, a).mT)
         if needs_B:
-            white = np.empty((*_rows(grad, a).shape[:-1], B.shape[-1]), np.float32)
+            rows = _rows(grad, a)
+            white = np.empty((*rows.shape[:-1], B.shape[-1]), np.float32)
             _kernels().fill(white.ravel(), ctx.seed)
-            for_B = transform(torch.from_numpy(white).mT, _rows(grad, a).mT)
+            for_B = transform(torch.from_numpy(white).mT, rows.mT)
         return for_A, for_z, for_B, None
 
 
