@@ -1,11 +1,12 @@
 # Every target first makes .venv if it must. `make test VENV=` uses the active environment instead.
-PYTHON ?= python3
 VENV ?= .venv
+PYTHON ?= $(if $(VENV),python$(shell cat .python-version),python3)
 PY := $(if $(VENV),$(VENV)/bin/python,$(PYTHON))
 READY := $(if $(VENV),$(VENV)/.ready)
 BENCH := -m pytest benchmarks -q --benchmark-max-time=0.5 --benchmark-quiet
+TREE := build/tree
 
-.PHONY: run test test-thorough lint bench gpu-check
+.PHONY: run test test-thorough lint bench gpu-check tree
 
 run: $(READY)
 	$(PY) -c "import pathlib, skimage.data, skimage.io; pathlib.Path('runs').mkdir(exist_ok=True); \
@@ -19,7 +20,7 @@ test: $(READY)
 test-thorough: $(READY)
 	HYPOTHESIS_PROFILE=thorough $(PY) -m pytest -q conformance/physical
 
-lint: $(READY)
+lint: $(READY) tree
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
@@ -27,14 +28,19 @@ lint: $(READY)
 bench: $(READY)
 	$(PY) $(BENCH)
 
-gpu-check: $(READY)
+gpu-check: export PYTHONPATH := $(CURDIR)/$(TREE)$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu-check: $(READY) tree
 	$(PY) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no GPU')"
 	$(PY) -m pytest -q -k cuda
 	$(PY) $(BENCH) -k cuda
 
-# Sionna is only compared with, and imports without the ray tracer that it would pull in.
-$(VENV)/.ready: pyproject.toml requirements-dev.txt
+# The package laid out as it installs: for the checkers, and for machines where it is not installed.
+tree:
+	@rm -rf $(TREE) && mkdir -p $(TREE)/stjscc
+	@cd $(TREE)/stjscc && ln -s ../../../src/stjscc/*.* $(addprefix ../../../,reference fast training) .
+
+$(VENV)/.ready: pyproject.toml requirements-dev.txt .python-version
+	$(if $(shell $(PYTHON) -V 2>/dev/null),,$(error $(PYTHON) is missing: install it, or name it with PYTHON=))
 	$(PYTHON) -m venv $(VENV)
 	$(PY) -m pip install --quiet -r requirements-dev.txt -e .
-	$(PY) -m pip install --quiet --no-deps sionna==2.2.0
 	touch $@

@@ -27,7 +27,10 @@ FAULTS = [
 
 def first_failure(file, right, wrong):
     with tempfile.TemporaryDirectory() as folder:
-        target = shutil.copytree(ROOT / "src/stjscc", Path(folder) / "stjscc") / file
+        package = shutil.copytree(ROOT / "src/stjscc", Path(folder) / "stjscc")
+        for layer in ("reference", "fast", "training"):
+            shutil.copytree(ROOT / layer, package / layer)
+        target = package / file
         source = target.read_text("utf-8")
         assert source.count(right) == 1, f"{file} no longer has {right}"
         target.write_text(source.replace(right, wrong), "utf-8")

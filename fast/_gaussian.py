@@ -59,7 +59,7 @@ def mix_with_noise(A: Tensor, z: Tensor, B: Tensor, generator: torch.Generator |
 def _mix(A: Tensor, z: Tensor, B: Tensor | None, seed: np.uint64) -> Tensor:
     """Do that in one pass over z. Without B there is no noise."""
     if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (A, z, B)):
-        return _Mix.apply(A, z, B, seed)  # type: ignore[no-untyped-call]
+        return _Mix.apply(A, z, B, seed)
     batch, out = z.shape[:-1], np.empty(z.shape, np.complex64)
     count = batch.numel()
 

@@ -8,14 +8,13 @@ into two values. Its logarithm, sine and cosine are written as series, which Num
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numpy import float32, uint64
 from numpy.typing import NDArray
 
-F = TypeVar("F", bound=Callable[..., Any])
 Floats = NDArray[float32]
 Doubles = NDArray[np.float64]
 Width = tuple[int, ...]
@@ -31,7 +30,7 @@ _ROOT_HALF = int(float32(0.5**0.5).view(np.int32))
 _ROWS = 512  # at a time, so that their noise stays in the first-level cache
 
 
-def _kernel(function: F) -> F:
+def _kernel[F: Callable[..., Any]](function: F) -> F:
     compiled: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract"})
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()

@@ -23,7 +23,7 @@ def is_concrete(tensor: Tensor) -> bool:
         and type(tensor) is Tensor
         and not torch._C._are_functorch_transforms_active()
         and not torch._C._functorch.is_legacy_batchedtensor(tensor)
-        and not torch._C._is_tracing()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     )
 
 

@@ -1,5 +1,6 @@
 """The fastest way that this machine has to run a network."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if native else torch.float32
 
 
@@ -42,13 +43,21 @@ def compiled(model: nn.Module) -> Iterator[None]:
     layers: list[nn.Module] = getattr(model, "repeated_layers", list)()
     for layer in layers:
         layer.forward = torch.compile(layer.forward, dynamic=False, options=_OPTIONS)
+    # A CUDA build that compiles for a CPU would report that it has found no CUDA runtime.
+    builder = logging.getLogger("torch.utils.cpp_extension")
+    builder.addFilter(_is_news)
     try:
         with warnings.catch_warnings():  # the compiler's notes to its own developers
             warnings.filterwarnings("ignore", module=r"torch\._(inductor|dynamo)")
             yield
     finally:
+        builder.removeFilter(_is_news)
         for layer in layers:
             del layer.forward
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not record.getMessage().startswith("No CUDA runtime")
 
 
 def compiler_errors() -> type[Exception]:

@@ -202,7 +202,7 @@ def check_snr(snr_db: float) -> float:
 
 def snr_list(snr_db: Snrs) -> list[float]:
     """Return one SNR or several as a list without repeats, or refuse them."""
-    given = np.ravel(snr_db if np.isscalar(snr_db) else list(snr_db))  # type: ignore[arg-type]
+    given = np.ravel(snr_db if np.isscalar(snr_db) else list(snr_db))
     if not given.size:
         raise ValueError("give at least one SNR.")
     return list(dict.fromkeys(map(check_snr, given)))

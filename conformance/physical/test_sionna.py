@@ -7,7 +7,7 @@ from helpers import MULTIPLEXING, for_codes, gaussian
 
 from stjscc import reference
 
-mimo = pytest.importorskip("sionna.phy.mimo")
+mimo = pytest.importorskip("sionna.phy.mimo")  # which CUDA images lack
 
 
 @for_codes(MULTIPLEXING)

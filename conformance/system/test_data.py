@@ -34,9 +34,9 @@ def pickles(pixels, tmp_path):
     folder = tmp_path / "torchvision" / "cifar-10-batches-py"
     folder.mkdir(parents=True)
     names = [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]
-    for name, batch in zip(names, pixels.split(40), strict=True):
+    for protocol, (name, batch) in enumerate(zip(names, pixels.split(40), strict=True)):
         content = {"data": batch.flatten(1).numpy(), "labels": [7] * 40}
-        (folder / name).write_bytes(pickle.dumps(content, protocol=3))
+        (folder / name).write_bytes(pickle.dumps(content, protocol))
     return folder
 
 

@@ -91,6 +91,8 @@ class _ArrayUnpickler(pickle.Unpickler):
             "numpy.ndarray",
             "numpy.dtype",
             "numpy._core.multiarray._reconstruct",
+            "numpy._core.numeric._frombuffer",  # from protocol 5 on
+            "_codecs.encode",  # how protocols up to 2 spell bytes
         ):
             raise pickle.UnpicklingError(f"it names {module}.{name}, which is not a NumPy array")
         return super().find_class(module, name)

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -35,14 +33,14 @@ class Team:
         self.rank = distributed.get_rank() if joined else 0
         self.size = distributed.get_world_size() if joined else 1
         # Decisions go from CPU to CPU, so that they never wait for a GPU.
-        self._group = distributed.new_group(backend="gloo") if self.size > 1 else None
+        self._group: Any = distributed.new_group(backend="gloo") if self.size > 1 else None
 
     @property
     def leads(self) -> bool:
         """Whether this is the process that reads, writes and reports."""
         return self.rank == 0
 
-    def lead(self, work: Callable[[], T]) -> T:
+    def lead[T](self, work: Callable[[], T]) -> T:
         """Have the leader alone do some work, and give everyone its result or its error."""
         if self.size == 1:
             return work()

@@ -1,6 +1,6 @@
 """The compact model's layers. Tokens are (B, rows, columns, width) throughout."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ CONDITION = 32
 
 HEAD = 32
 """The size of an attention head."""
-
-L = TypeVar("L", bound=nn.Module)
 
 
 class GridLinear(nn.Linear):
@@ -63,7 +61,7 @@ class ConvolutionBlock(Block):
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.neighbours = GridConv(width, width, groups=width, bias=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         return by_bands(lambda x, mixed: x + self.mlp(mixed, condition), x, self.neighbours(x))
@@ -98,7 +96,7 @@ def reach(blocks: nn.ModuleList) -> int:
     return WINDOW * (len(blocks) // 2 + len(blocks) % 2)
 
 
-def zeroed(layer: L) -> L:
+def zeroed[L: nn.Module](layer: L) -> L:
     """Start a layer at zero, so that the branch that it ends starts with no effect."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

@@ -140,7 +140,7 @@ class PaperModel(PatchModel):
                 nn.Linear(128, 128), _relu(),
                 nn.Linear(128, 2 * setting.code.m),
             )  # fmt: skip
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def analyse(self, images: Tensor, setting: Setting, snr_db: Tensor) -> Tensor:
         latent = self.encoder(images, snr_db, setting.nt)

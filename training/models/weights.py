@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import safetensors.torch
 import torch
@@ -27,8 +27,6 @@ FORMAT = 1
 FILE_NAME = "weights.safetensors"
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 MODELS: dict[str, type[PatchModel]] = {model.name: model for model in (CompactModel, PaperModel)}
-
-M = TypeVar("M", bound=nn.Module)
 
 
 def describe(model: nn.Module) -> dict[str, Any]:
@@ -105,7 +103,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 @overload
 def load(path: StrPath | None = None) -> PatchModel: ...
 @overload
-def load(path: StrPath, model: M) -> M: ...
+def load[M: nn.Module](path: StrPath, model: M) -> M: ...
 def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Module:
     """Open weights, ready for inference. No code in the file is ever run.
 
