@@ -24,6 +24,7 @@ lint: $(READY) tree
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
+	PYTHONPATH=$(TREE) $(PY) -c "from importlinter.cli import lint_imports_command as c; c()" --no-cache
 
 bench: $(READY)
 	$(PY) $(BENCH)

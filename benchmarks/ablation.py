@@ -15,7 +15,8 @@ import torch
 
 import stjscc
 from stjscc.training.loop.recipes import BudgetRecipe
-from stjscc.training.models import compact, link_features, waves
+from stjscc.training.models.compact import link_features, waves
+from stjscc.training.models.compact import model as compact
 
 SETTING = stjscc.Setting("multiplexing", nt=2, nr=2)
 STEPS, BATCH_SIZE, WIDTH, IMAGES, SNRS = 1500, 32, 96, 1200, (9, 13, 17)

@@ -7,6 +7,7 @@ import torch
 
 import stjscc
 from stjscc import fast, reference
+from stjscc.training.link.draws import BatchDraws
 
 BATCH, SNR_DB, PILOTS = 1024, 13.0, 8
 each_side = pytest.mark.parametrize("contender", ["stjscc", "plain torch"])
@@ -23,7 +24,7 @@ def test_correlated_rician_draws(measure, contender, device):
         return (10**0.3 + H) / (10**0.6 + 1) ** 0.5
 
     def ours():
-        return channel.fade(fast.draw_channel(4, 4, batch=[BATCH], device=device))
+        return channel.distribution(fast.draw_channel(4, 4, batch=[BATCH], device=device))
 
     measure(
         f"{BATCH} correlated Rician 4×4 draws", ours if contender == "stjscc" else plain, contender
@@ -42,7 +43,7 @@ def test_pilots(measure, contender, device):
         return Y / spread, H_hat / spread
 
     def ours():
-        return channel.as_known(Y, H, SNR_DB, noise)
+        return channel.receiver.observe(Y, H, SNR_DB, PILOTS, BatchDraws(H, Y, noise))
 
     torch.testing.assert_close(ours(), plain())
     measure(

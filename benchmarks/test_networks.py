@@ -10,10 +10,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from stjscc import CompactModel, PaperModel, Setting, fast
 from stjscc.training import hardware
 from stjscc.training.data.splits import Images, TrainingData
-from stjscc.training.loop.config import Config
+from stjscc.training.link.model import repeated_layers
+from stjscc.training.loop.config import Config, TrainedSetting
 from stjscc.training.loop.folder import RunFolder
+from stjscc.training.loop.processes import Processes
 from stjscc.training.loop.recipes import RECIPES
-from stjscc.training.loop.team import Team
 from stjscc.training.loop.trainer import Trainer
 
 SETTING = Setting()
@@ -63,11 +64,13 @@ def test_training_step(measure, kind, recipe, contender, device):
     if not tuned:
         model.to(memory_format=torch.contiguous_format)
     pixels = torch.randint(256, (4096, 3, 32, 32), dtype=torch.uint8)
-    config = Config({}, {SETTING: (9, 17)}, "noise", recipe, batch, seed=0, steps=10**6)
+    config = Config(settings=[TrainedSetting.of(SETTING)], recipe=recipe, steps=10**6)
     dtype = hardware.fast_dtype(device) if tuned else torch.float32
     data = TrainingData(pixels, Images("", "", pixels), photos=None, checksum=0)
-    trainer = Trainer(model, config, RunFolder(Path()), data, dtype, Team(), cuda_graph=replayed)
-    with hardware.compiled(model) if tuned else nullcontext():
+    trainer = Trainer(
+        model, config, RunFolder(Path()), data, dtype, Processes(), cuda_graph=replayed
+    )
+    with hardware.compiled(repeated_layers(model)) if tuned else nullcontext():
         measure(
             f"training step, {kind.name}",
             trainer.step,

@@ -33,14 +33,13 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 @contextmanager
-def compiled(model: nn.Module) -> Iterator[None]:
-    """Compile the layers that a model lists in `repeated_layers()`, and undo it afterwards.
+def compiled(layers: list[nn.Module]) -> Iterator[None]:
+    """Compile a model's `repeated_layers()`, and undo it afterwards.
 
     Layers of one kind share their kernels, so this takes a fraction of the time of compiling the
     whole step, and the trunk's shapes do not change with the setting. Compiling happens at the
     first call, which raises one of `compiler_errors()` on a machine without the tools.
     """
-    layers: list[nn.Module] = getattr(model, "repeated_layers", list)()
     for layer in layers:
         layer.forward = torch.compile(layer.forward, dynamic=False, options=_OPTIONS)
     # A CUDA build that compiles for a CPU would report that it has found no CUDA runtime.

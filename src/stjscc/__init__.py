@@ -13,28 +13,28 @@ if TYPE_CHECKING:
     from . import reference as reference
     from .training.baselines.linear import linear_baseline as linear_baseline
     from .training.baselines.separation import separation_bound as separation_bound
-    from .training.channel import Channel as Channel
     from .training.evaluation.evaluate import evaluate as evaluate
     from .training.evaluation.result import Result as Result
-    from .training.join import join as join
+    from .training.link.channel import Channel as Channel
+    from .training.link.setting import Setting as Setting
+    from .training.loop.join import join as join
     from .training.loop.train import train as train
-    from .training.models.compact import CompactModel as CompactModel
+    from .training.models.compact.model import CompactModel as CompactModel
     from .training.models.paper import PaperModel as PaperModel
+    from .training.models.selection import choose as choose
     from .training.models.weights import load as load
-    from .training.selection import choose as choose
     from .training.sending.send import send as send
-    from .training.setting import Setting as Setting
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Channel": "channel",
-    "CompactModel": "models.compact",
+    "Channel": "link.channel",
+    "CompactModel": "models.compact.model",
     "PaperModel": "models.paper",
     "Result": "evaluation.result",
-    "Setting": "setting",
-    "choose": "selection",
-    "join": "join",
+    "Setting": "link.setting",
+    "choose": "models.selection",
+    "join": "loop.join",
     "evaluate": "evaluation.evaluate",
     "linear_baseline": "baselines.linear",
     "separation_bound": "baselines.separation",

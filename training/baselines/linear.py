@@ -10,10 +10,13 @@ from torch.nn import functional
 from ... import fast
 from ...fast.channel import SNR
 from ...reference import LEARNED
+from ..data import CROP
 from ..data.splits import Data, Images, load_prior, select
 from ..evaluation.evaluate import evaluate
 from ..evaluation.result import Result
-from ..setting import AUTO, CROP, DEFAULT_SNRS, Setting, Size, Snrs
+from ..link.setting import AUTO, Setting, Size
+from ..link.snr import DEFAULT_SNRS, Snrs
+from ..models.card import ModelCard
 
 _VALUES = 3 * CROP * CROP
 
@@ -46,11 +49,9 @@ class LinearCode(nn.Module):
     `transmit` scaled each image to full power. It is a yardstick, and no use on a real link.
     """
 
-    name = "linear KLT code"
-
     def __init__(self, training: Images) -> None:
         super().__init__()
-        self.fitted_on = training.data
+        self.model_card, self.fitted_on = ModelCard("linear KLT code"), training.data
         total, products = torch.zeros(_VALUES).double(), torch.zeros(_VALUES, _VALUES).double()
         for _, batch in training.batches(4096):
             x = batch.flatten(1) / 255 - 0.5

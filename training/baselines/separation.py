@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from ... import fast
-from ..channel import RAYLEIGH, Channel
 from ..data.splits import Data, Images, load_prior, select
-from ..evaluation import draws as seeded
-from ..evaluation.metrics import Scores, join, score, summarize
+from ..evaluation.metrics import Scores, concatenate, score, summarize
 from ..evaluation.result import Progress, Result
-from ..setting import DEFAULT_SNRS, Setting, Snrs, snr_list
-from ..storage import versions
+from ..formats.versioned import versions
+from ..link.channel import RAYLEIGH, Channel
+from ..link.draws import SeededDraws
+from ..link.setting import Setting
+from ..link.snr import DEFAULT_SNRS, Snrs, snr_list
 from . import hevc
 from .tables import tables
 
@@ -40,7 +41,6 @@ def separation_bound(
     """
     av = hevc.pyav()
     snrs = snr_list(snr_db)
-    seeded.check_draws(seed, draws)
     if channel.pilots:
         raise ValueError(
             "the separation bound is for a receiver that knows H, and takes no pilots."
@@ -57,14 +57,15 @@ def separation_bound(
         k = int(setting.ratio * pixels[0].numel())
         channel_uses, values = channel_uses + k * len(pixels), values + pixels.numel()
         outage = score(pixels, colour[:, None, None].expand_as(pixels))
-        H = seeded.channels(setting, channel, seed, indices, draws).to(torch.complex128)
+        rayleigh = SeededDraws(seed, indices, draws).fading(setting.nr, setting.nt)
+        H = channel.distribution(rayleigh).to(torch.complex128)
         for snr, scored in batches.items():
             scored.append(best_that_fits(table, outage, k * fast.capacity(H, snr)))
         if progress:
             progress(indices.stop, len(images))
 
     return Result(
-        points=[summarize(snr, join(scored)) for snr, scored in batches.items()],
+        points=[summarize(snr, concatenate(scored)) for snr, scored in batches.items()],
         method="HEVC intra at capacity",
         setting=setting,
         channel=channel.record(),

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..data.splits import Images, cache_folder
 from ..evaluation.metrics import Scores, score
-from ..storage import write_bytes
+from ..formats.atomic import write_bytes
 from . import hevc
 
 _METHOD = 1  # part of the cache key: raise it when the way of measuring changes

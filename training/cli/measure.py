@@ -8,7 +8,7 @@ import numpy as np
 from cyclopts import Parameter
 
 from ..evaluation.result import Result
-from ..setting import DEFAULT_SNRS
+from ..link.snr import DEFAULT_SNRS
 from . import terminal
 from .options import (
     FIGURES,

@@ -1,17 +1,18 @@
 """Options that several commands share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from ..evaluation.result import Result
-from ..selection import supported
-from ..setting import AUTO, DEFAULT_SNR_RANGE, Setting
+from ..link.setting import AUTO, Setting
+from ..link.snr import DEFAULT_SNR_RANGE
+from ..models.selection import supported
 
 if TYPE_CHECKING:
-    from ..channel import Channel
+    from ..link.channel import Channel
     from ..models.base import PatchModel
 
 FIGURES = (".png", ".pdf", ".svg")
@@ -51,11 +52,11 @@ class SettingOptions:
             return Setting(**self.given)
 
         def agreement(setting: Setting) -> list[bool]:
-            stored = setting.to_json()
-            wishes = [*self.given.items(), *Setting().to_json().items()]  # defaults settle a tie
-            return [str(stored.get(name)) == str(wish).lower() for name, wish in wishes]
+            wishes = [*self.given.items(), *vars(Setting()).items()]  # defaults settle a tie
+            return [str(getattr(setting, name)) == str(wish).lower() for name, wish in wishes]
 
-        defaults = dict(vars(max(known, key=agreement)))
+        best = max(known, key=agreement)
+        defaults = {field.name: getattr(best, field.name) for field in fields(best)}
         if self.scheme is not None and self.scheme.lower() != defaults["scheme"]:
             del defaults["rate"]
             if self.scheme.lower() != AUTO:
@@ -84,7 +85,7 @@ class ChannelOptions:
 
     def resolve(self, base: "Channel | None" = None) -> "Channel":
         """Return the channel, with what was left out taken from `base`."""
-        from ..channel import RAYLEIGH
+        from ..link.channel import RAYLEIGH
 
         given: dict[str, Any] = {
             "pilots": self.pilots, "correlation": self.correlation, "rician_k_db": self.rician_k,

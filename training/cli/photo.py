@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..evaluation.result import describe_channel
-from ..selection import choose, supported
-from ..setting import AUTO, Setting, check_snr
+from ..link.records import describe_channel
+from ..link.setting import AUTO, Setting
+from ..link.snr import check_snr
+from ..models.selection import choose, supported
 from . import terminal
 from .options import FIGURES, ChannelOptions, SettingOptions, Snrs, check_output, open_model
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ..channel import Channel
+    from ..link.channel import Channel
     from ..models.base import PatchModel
 
 _LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".webp")
@@ -101,16 +102,12 @@ def transmit(
     check_output(out, (".npz",), image)
 
     from ..data.photos import read_photo
-    from ..models.weights import fingerprint
-    from ..sending.samples import Agreement, save_transmission
-    from ..sending.send import transmit as run_transmit
+    from ..sending.samples import transmit_to_file
 
     model, link, trained = open_model(weights, _or_auto(setting), device)
     link, snr = _settle(model, link, snr, trained)
     pixels = read_photo(image)
-    S = run_transmit(model, pixels, link, snr)
-    size = pixels.shape[1], pixels.shape[2]
-    save_transmission(out, S, Agreement(link, snr, size, fingerprint(model)))
+    S, size = transmit_to_file(model, link, snr, pixels, out), pixels.shape[1:]
     terminal.print_fields(
         ("Coded", f"{size[1]}×{size[0]} pixels for {link}, SNR {snr:g} dB"),
         ("Samples", f"S of shape {tuple(S.shape)}, in {out}"),
@@ -133,15 +130,10 @@ def receive(
 
     from ..data.photos import write_photo
     from ..hardware import pick_device
-    from ..models.weights import fingerprint, load
-    from ..sending.samples import load_reception
-    from ..sending.send import receive as run_receive
+    from ..models.weights import load
+    from ..sending.samples import receive_from_files
 
-    agreed, Y, H = load_reception(files)
-    model = load(weights).to(pick_device(device))
-    if fingerprint(model) != agreed.weights:
-        raise ValueError("other weights transmitted this photo. Name them with --weights.")
-    write_photo(out, run_receive(model, Y, H, agreed.setting, agreed.snr_db, agreed.size))
+    write_photo(out, receive_from_files(load(weights).to(pick_device(device)), files))
     terminal.print_fields(("Received", str(out)))
 
 
@@ -153,11 +145,9 @@ def _settle(
     model: "PatchModel", link: Setting, typed: float | None, trained: tuple[float, float]
 ) -> tuple[Setting, float]:
     """Return the scheme and the SNR to code for."""
-    from ..evaluation.evaluate import is_extrapolated
-
     snr_db = check_snr(sum(trained) / 2 if typed is None else typed)
     link = choose(model, link, snr_db)
-    if is_extrapolated(model.trained_for, link, snr_db):
+    if model.model_card.is_extrapolated(link, snr_db):
         terminal.notes.print(
             f"Extrapolated: the model was not trained for {link} at {snr_db:g} dB."
         )

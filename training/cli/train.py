@@ -1,52 +1,27 @@
 """`stjscc train`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..setting import Setting
+from cyclopts import Parameter
+
+from ..link.setting import Setting
 from . import terminal
 from .options import ChannelOptions, SettingOptions, Snrs, Switch
 
 
-def train(
-    *,
-    setting: SettingOptions = SettingOptions(),
-    channel: ChannelOptions = ChannelOptions(),
-    data: str | None = None,
-    model: Literal["compact", "paper"] | None = None,
-    snr: Snrs = None,
-    minutes: float | None = None,
-    steps: int | None = None,
-    out: Path | None = None,
-    resume: bool = False,
-    config: Path | None = None,
-    weights: Path | None = None,
-    photos: str | None = None,
-    seed: int | None = None,
-    width: int | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    device: str | None = None,
-    bf16: Switch = None,
-    compile: Switch = None,
-    cuda_graph: bool = False,
-) -> None:
-    """Train a model through the channel, and write a run folder.
+@Parameter(name="*", group="Training")
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    """What goes to `stjscc.train` as it is.
 
-    Under torchrun, the processes share each batch. --scheme auto trains multiplexing and the
-    orthogonal designs together.
-
-    Args:
+    Attributes:
         data: bundled, cifar10, or the path of CIFAR-10, a folder of images or a .npy file.
             [default: bundled]
         model: The small, fast network or the paper's. [default: compact]
-        snr: The SNR range in dB, LO HI. [default: 9 17]
         minutes: The budget in time. [default: 10, and none for the paper's model]
         steps: The budget in updates, which makes a run repeatable.
-        out: The run folder, new or empty. [default: a new one under runs/]
-        resume: Continue the run in --out. Options that are left out come from the run.
-        config: A run's config.json, edited or not. Options that are left out come from it.
-        weights: Fine-tune these: shipped, a run folder or a weights file.
         photos: Also train on large crops of these, so that power is shared well across a photo.
         seed: Of the first weights, the order of the images and the channels. [default: 0]
         width: Features in each hidden layer. [default: 128 for compact, 256 for paper]
@@ -57,45 +32,69 @@ def train(
         compile: Compile the networks. [default: where it pays]
         cuda_graph: Replay forward and backward passes as CUDA graphs.
     """
+
+    data: str | None = None
+    model: Literal["compact", "paper"] | None = None
+    minutes: float | None = None
+    steps: int | None = None
+    photos: str | None = None
+    seed: int | None = None
+    width: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    device: str | None = None
+    bf16: Switch = None
+    compile: Switch = None
+    cuda_graph: bool = False
+
+
+def train(
+    *,
+    setting: SettingOptions = SettingOptions(),
+    channel: ChannelOptions = ChannelOptions(),
+    snr: Snrs = None,
+    out: Path | None = None,
+    resume: bool = False,
+    config: Path | None = None,
+    weights: Path | None = None,
+    training: TrainingOptions = TrainingOptions(),
+) -> None:
+    """Train a model through the channel, and write a run folder.
+
+    Under torchrun, the processes share each batch. --scheme auto trains multiplexing and the
+    orthogonal designs together.
+
+    Args:
+        snr: The SNR range in dB, LO HI. [default: 9 17]
+        out: The run folder, new or empty. [default: a new one under runs/]
+        resume: Continue the run in --out. Options that are left out come from the run.
+        config: A run's config.json, edited or not. Options that are left out come from it.
+        weights: Fine-tune these: shipped, a run folder or a weights file.
+    """
     setting = channel.antennas(setting)
     link: Setting | None = None if resume or config or weights else setting.resolve()
 
+    from ..link.channel import Channel
     from ..loop.config import Config
     from ..loop.folder import RunFolder
-    from ..loop.team import Team, launched
+    from ..loop.processes import Processes, launched
     from ..loop.train import train as run_training
     from ..models.weights import load
 
     with launched(), terminal.Bar() as bar:
         base = Config.load(config) if config else None
         if base is None and resume and out:  # only the first process need have the folder
-            base = Team().lead(lambda: RunFolder(out.expanduser()).earlier_config(resume=True))
+            folder = RunFolder(out.expanduser())
+            base = Processes().on_first(lambda: folder.earlier_config(resume=True))
         if link is None and setting.given:
-            known = base.settings if base else load(weights).trained_for if weights else {}
+            known = base.coverage if base else load(weights).trained_for if weights else {}
             link = setting.resolve(*known)
+        fading = channel.resolve(Channel(**base.channel) if base else None)
         run = run_training(
-            model,
-            link,
-            data,
-            snr,
-            channel=channel.resolve(base.channel if base else None),
-            minutes=minutes,
-            steps=steps,
-            out=out,
-            resume=resume,
-            config=config,
-            weights=weights,
-            photos=photos,
-            seed=seed,
-            width=width,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            device=device,
-            bf16=bf16,
-            compile=compile,
-            cuda_graph=cuda_graph,
-            progress=bar.training("Training"),
-        )
+            setting=link, snr_db=snr, channel=fading,
+            out=out, resume=resume, config=config, weights=weights,
+            progress=bar.training("Training"), **vars(training),
+        )  # fmt: skip
     last, folder = run.metrics[-1], RunFolder(run.folder)
     terminal.out.print(f"Trained for {last['step']} steps in {last['seconds']:.0f} s.\n")
     for result in run.validation:

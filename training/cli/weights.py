@@ -44,7 +44,7 @@ def join(
     """
     check_output(out, (".safetensors",))
 
-    from ..join import join as run_join
+    from ..loop.join import join as run_join
 
     with terminal.Bar() as bar:
         progress = bar.counting("Comparing schemes")

@@ -11,8 +11,8 @@ import torch
 from PIL import Image, ImageCms, ImageOps
 from torch import Tensor
 
-from ..setting import CROP
-from ..storage import replacing
+from ..formats.atomic import replacing
+from . import CROP
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
 
@@ -140,3 +140,16 @@ def cut_crops(photos: Sequence[Tensor] | Tensor, most: int, side: int = CROP) ->
         crops.append(windows[top, left])
     joined = torch.cat(crops)
     return joined[rng.permutation(len(joined))]
+
+
+def check_images(images: Tensor, *, values: bool = True) -> None:
+    """Refuse images in another layout or, if `values`, in another range."""
+    expected = "images must be a float tensor of shape (B, 3, H, W) with values in [0, 1]"
+    if images.ndim != 4 or images.shape[1] != 3 or not images.numel():
+        raise ValueError(f"{expected}, not of shape {tuple(images.shape)}.")
+    if not images.is_floating_point():
+        raise ValueError(f"{expected}, not {images.dtype}.")
+    if values:
+        low, high = map(float, images.detach().aminmax())
+        if not (low >= -1e-3 and high <= 1 + 1e-3):  # resampling leaves rounding errors
+            raise ValueError(f"{expected}, not from {low:g} to {high:g}.")

@@ -11,12 +11,10 @@ import pooch
 import torch
 from torch import Tensor
 
-from ..models.interface import check_images
-from ..setting import CROP
-from ..storage import StrPath
-from . import cifar
+from ..formats.atomic import StrPath
+from . import CROP, cifar
 from .arrays import read_images
-from .photos import SUFFIXES, PhotoFiles, bundled_photos, cut_crops
+from .photos import SUFFIXES, PhotoFiles, bundled_photos, check_images, cut_crops
 
 Data = StrPath | Tensor
 """`"bundled"`, `"cifar10"`, a path, or a (N, 3, H, W) tensor: 8-bit, or float in [0, 1]."""

@@ -1,1 +1,1 @@
-"""Scoring: seeded channel draws, image metrics and result files."""
+"""Scoring: image metrics, curves and result files."""

@@ -59,7 +59,7 @@ def score(sent: Tensor, received: Tensor, *, structural: bool = True) -> Scores:
     return scores
 
 
-def join(batches: list[Scores], dim: int = 0) -> Scores:
+def concatenate(batches: list[Scores], dim: int = 0) -> Scores:
     """Concatenate scores, keeping the metrics that every batch has."""
     shared = [name for name in batches[0] if all(name in batch for batch in batches)]
     return {name: torch.cat([batch[name] for batch in batches], dim) for name in shared}

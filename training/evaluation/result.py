@@ -4,36 +4,24 @@ import csv
 import io
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ..setting import Setting
-from ..storage import StrPath, check_format, read_json, versions, write_bytes, write_json
+from ..formats.atomic import StrPath, write_bytes
+from ..formats.versioned import read_json, validate, versions, write_json
+from ..link.records import ChannelRecord, SettingRecord, describe_channel
+from ..link.setting import Setting
 
 FORMAT = 1
+_CALLED = "a result file"
 
 Progress = Callable[[int, int], None]
 """Called, while a result is measured, with the amount done so far and the total."""
-
-
-_CHANNEL_WORDS = {
-    "awgn": "AWGN",
-    "matrices": "channels from {name}",
-    "scaled_by": "scaled by {:.4g}",
-    "correlation": "correlation {:g}",
-    "rician_k_db": "Rician K = {:g} dB",
-    "pilots": "{} pilots",
-}
-
-
-def describe_channel(stored: dict[str, Any]) -> str:
-    """Put a channel, as files store it, in words. The default needs none."""
-    present = ((words, stored[key]) for key, words in _CHANNEL_WORDS.items() if key in stored)
-    return ", ".join(words.format(value, name=Path(str(value)).name) for words, value in present)
 
 
 @dataclass(frozen=True)
@@ -68,9 +56,7 @@ class Point:
 
     def __post_init__(self) -> None:
         for name, value in self.to_json().items():
-            if value is None and name not in ("snr_db", "psnr_db"):
-                continue
-            if not (isinstance(value, int | float) and math.isfinite(value)):
+            if value is not None and not math.isfinite(value):
                 raise ValueError(f"{name} must be a finite number, not {value!r}")
 
     def to_json(self) -> dict[str, Any]:
@@ -104,7 +90,7 @@ class Result:
     points: list[Point]
     method: str
     setting: Setting | None = None
-    channel: dict[str, Any] = field(default_factory=dict)
+    channel: ChannelRecord = field(default_factory=ChannelRecord)
     data: str | None = None
     split: str | None = None
     images: int | None = None
@@ -134,7 +120,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as stored in files."""
-        setting = self.setting and self.setting.to_json()
+        setting = self.setting and msgspec.to_builtins(SettingRecord.of(self.setting))
         points = [point.to_json() for point in self.points]
         return {"format": FORMAT} | vars(self) | {"setting": setting, "points": points}
 
@@ -153,23 +139,10 @@ class Result:
     @classmethod
     def load(cls, path: StrPath) -> "Result":
         """Read a JSON result. One written by hand needs only `snr_db` and `psnr_db` in `points`."""
-        stored = read_json(path)
-        check_format(path, stored.get("format", FORMAT), FORMAT)
-        known = {f.name: stored[f.name] for f in fields(cls) if stored.get(f.name) is not None}
-        try:
-            known["points"] = [
-                Point(p["snr_db"], p["psnr_db"], *map(p.get, _COLUMNS[2:]))
-                for p in stored["points"]
-            ]
-            describe_channel(known.get("channel", {}))
-            if "setting" in known:
-                known["setting"] = Setting.from_json(known["setting"])
-        except KeyError as error:
-            raise ValueError(f"{path} is not a result file: it lacks {error}.") from None
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{path} is not a result file: {error}") from None
-        if not known["points"]:
+        stored = {key: v for key, v in read_json(path, FORMAT).items() if v is not None}
+        setting = stored.pop("setting", None)
+        result = validate(path, {"method": Path(path).stem, "versions": {}} | stored, cls, _CALLED)
+        if not result.points:
             raise ValueError(f"{path} has no points.")
-        return cls(
-            method=known.pop("method", Path(path).stem), versions=known.pop("versions", {}), **known
-        )
+        record = setting and validate(path, setting, SettingRecord, _CALLED)
+        return replace(result, setting=record.setting if record else None)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ..evaluation.result import Result
-from ..storage import StrPath, replacing
+from ..formats.atomic import StrPath, replacing
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from ..link.setting import AUTO, Setting
 from ..models.base import PatchModel
-from ..selection import choose
-from ..setting import AUTO, Setting
+from ..models.selection import choose
 from .curves import COLOURS, label_axes, plain
 
 _STEP_DB = 0.1
@@ -14,7 +14,8 @@ _STEP_DB = 0.1
 
 def scheme_map(model: PatchModel) -> Figure:
     """Draw a bar for each link with rival schemes, coloured by the best one at each SNR."""
-    links = {Setting(AUTO, s.nt, s.nr, s.ratio): curve for s, curve in model.validated.items()}
+    curves = model.model_card.validated
+    links = {Setting(AUTO, s.nt, s.nr, s.ratio): curve for s, curve in curves.items()}
     if not links:
         raise ValueError("these weights have no two schemes for the same antennas and ratio.")
     figure = Figure(figsize=(7, 1.2 + 0.45 * len(links)), layout="constrained")

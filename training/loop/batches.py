@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..setting import CROP, Setting
+from ..data import CROP
+from ..link.setting import Setting
 
 PHOTO_PERIOD = 7
 """With photos, the last of every so many steps trains on them."""
@@ -57,12 +58,12 @@ class PhotoBatches(Batches):
         return batch if colours else batch.flip(1)
 
 
-def lesson(
-    step: int, rota: list[Setting], batches: Batches, photos: Batches | None
+def batch_for(
+    step: int, cycle: list[Setting], batches: Batches, photos: Batches | None
 ) -> tuple[Setting, Tensor]:
-    """Return a step's setting and images. Crops and photos each go through the rota in turn."""
+    """Return a step's setting and images. Crops and photos each go through the cycle in turn."""
     count, source = step, batches
     if photos:
         rounds, place = divmod(step, PHOTO_PERIOD)
         count, source = (rounds, photos) if place == PHOTO_PERIOD - 1 else (step - rounds, batches)
-    return rota[count % len(rota)], source[count]
+    return cycle[count % len(cycle)], source[count]

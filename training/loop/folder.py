@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
+from ..formats.atomic import write_bytes
+from ..formats.versioned import check_format, validate
+from ..link.setting import Setting
 from ..models import weights
-from ..setting import Setting
-from ..storage import check_format, write_bytes
 from .config import FORMAT, Config
 
 
@@ -35,7 +36,7 @@ class Log:
     converged: bool = False
     validation_images: int = 0
     data_checksum: int = 0
-    checks: list[dict[str, float]] = field(default_factory=list)
+    checks: list[dict[str, int | float]] = field(default_factory=list)
 
     @property
     def best_psnr_db(self) -> float | None:
@@ -77,7 +78,7 @@ class RunFolder:
 
     def begin(self, config: Config) -> None:
         """Record the configuration, and drop what a kill left half written or training outdates."""
-        for file in (*map(self.validation, config.settings), *self.path.glob(".*.partial")):
+        for file in (*map(self.validation, config.coverage), *self.path.glob(".*.partial")):
             file.unlink(missing_ok=True)
         config.save(self.config)
 
@@ -100,4 +101,4 @@ class RunFolder:
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
             raise ValueError(f"{self.state} is damaged, or holds more than tensors.") from None
         check_format(self.state, state.get("format"), FORMAT)
-        return Log(**state["log"]), state["parts"]
+        return validate(self.state, state["log"], Log, "a run's state"), state["parts"]

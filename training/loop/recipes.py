@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from ..link.model import hidden_matrices
 from .muon import Muon
 
 
@@ -91,7 +92,7 @@ class BudgetRecipe(Recipe):
 
     def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
         self.parameters = [p for p in model.parameters() if p.requires_grad]
-        hidden = [p for p in getattr(model, "hidden_matrices", list)() if p.requires_grad]
+        hidden = [p for p in hidden_matrices(model) if p.requires_grad]
         rest = [p for p in self.parameters if all(p is not matrix for matrix in hidden)]
         rate = learning_rate or (3e-3 if hidden else 1e-3)
         self.optimizers: list[torch.optim.Optimizer] = [

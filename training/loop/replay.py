@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..setting import Setting
+from ..link.setting import Setting
 
 Pass = Callable[[Setting, list[Tensor]], Tensor]
 """Sets the parameters' gradients for some inputs, and returns figures to report."""

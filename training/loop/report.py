@@ -5,9 +5,14 @@ Where schemes compete for a link, their curves also go into the weights file.
 
 import numpy as np
 
-from ..evaluation.evaluate import compare_schemes, evaluate, send
+from ..evaluation.evaluate import compare_schemes, evaluate
+from ..evaluation.metrics import to_pixels
 from ..evaluation.result import Result
+from ..link.draws import SeededDraws
+from ..link.model import inference
+from ..link.simulate import Link, simulate
 from ..models import weights
+from ..models.card import card_of
 from .trainer import Trainer
 
 _POINTS = 5
@@ -16,7 +21,7 @@ _PICTURED = 8
 
 def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
     """Score the trainer's model across each SNR range, and draw. `keep` reuses a whole report."""
-    folder, model, settings = trainer.folder, trainer.model, trainer.config.settings
+    folder, model, settings = trainer.folder, trainer.model, trainer.config.coverage
     files = [*map(folder.validation, settings), folder.reconstructions]
     if keep and all(file.exists() for file in files):
         return [Result.load(folder.validation(setting)) for setting in settings]
@@ -24,9 +29,9 @@ def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
     from ..figures import curves, run  # matplotlib takes most of a second to import
 
     images = trainer.validation.first(trainer.affordable(passes=_POINTS))
-    channel = trainer.config.channel
+    channel = trainer.channel
     if validated := compare_schemes(model, images, channel):
-        vars(model)["validated"] = validated
+        card_of(model).validated = validated
         best = max(trainer.log.checks, key=lambda check: check["validation_psnr_db"])
         weights.save(
             model, folder.weights, step=best["step"], validation_psnr_db=best["validation_psnr_db"]
@@ -42,9 +47,11 @@ def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
 
     setting, snrs = next(iter(settings.items()))
     indices, pixels = next(images.batches(_PICTURED))
-    received = {
-        snr: next(send(model, setting, channel, pixels.to(trainer.device), snr, indices))[0].cpu()
-        for snr in snrs
-    }
+    received, draws = {}, SeededDraws(0, indices, device=trainer.device)
+    for snr in snrs:
+        with inference(model):
+            link = Link(setting, snr, channel)
+            (reception,) = simulate(model, link, pixels.to(trainer.device), draws)
+        received[snr] = to_pixels(reception.images).cpu()
     curves.save(run.reconstructions(pixels, received, str(setting)), folder.reconstructions)
     return results

@@ -8,18 +8,21 @@ import torch
 from torch import nn
 
 from .. import hardware
-from ..channel import Channel
-from ..data.splits import Data, load_training_data
+from ..data.splits import Data, data_name, load_training_data
 from ..evaluation.result import Result
-from ..models.weights import read_tensors
-from ..setting import Setting, Snrs, curves_from_json
-from ..storage import StrPath
+from ..formats.atomic import StrPath
+from ..link.channel import Channel
+from ..link.model import repeated_layers
+from ..link.setting import Setting
+from ..link.snr import Snrs
+from ..models import weights as weights_file
+from ..models.card import ModelCard, card_of, set_card
 from .config import Config
 from .folder import RunFolder
-from .plan import Settings, plan
+from .plan import Request, Settings
+from .processes import Processes
 from .replay import check_replayable
 from .report import write_report
-from .team import Team
 from .trainer import Status, Trainer
 
 # Below these budgets, compiling takes longer than it saves.
@@ -108,48 +111,57 @@ def train(
     """
     if resume and out is None:
         raise ValueError("name the folder of the run to resume, with out.")
-    team = Team()
-    folder = RunFolder(Path(out or team.lead(RunFolder.new_name)).expanduser())
-    earlier = team.lead(lambda: folder.earlier_config(resume=resume))
-    base = earlier if config is None else Config.load(config)
-    where = hardware.pick_device(device)
+    request = Request(
+        model, setting, snr_db, width, turns,
+        fields={
+            "data": None if data is None else data_name(data),
+            "photos": None if photos is None else data_name(photos),
+            "channel": channel and channel.arguments(), "weights": weights and str(weights),
+            "recipe": recipe, "batch_size": batch_size, "learning_rate": learning_rate,
+            "seed": seed, "minutes": minutes, "steps": steps,
+        },
+    )  # fmt: skip
+    processes, where = Processes(), hardware.pick_device(device)
     if cuda_graph:
-        check_replayable(where, team.size)
+        check_replayable(where, processes.size)
     dtype = {None: hardware.fast_dtype(where), True: torch.bfloat16, False: torch.float32}[bf16]
-    choices = {
-        "data": data, "photos": photos, "weights": weights, "turns": turns, "recipe": recipe,
-        "batch_size": batch_size, "learning_rate": learning_rate, "seed": seed,
-        "minutes": minutes, "steps": steps, "channel": channel,
-    }  # fmt: skip
+    folder = RunFolder(Path(out or processes.on_first(RunFolder.new_name)).expanduser())
+    earlier = processes.on_first(lambda: folder.earlier_config(resume=resume))
 
     with torch.random.fork_rng(devices=[where] if where.type == "cuda" else []):
-        saved = earlier if team.lead(folder.state.exists) else None
-        chosen, network = plan(model, setting, snr_db, width, choices, base, saved)
+        saved = earlier if processes.on_first(folder.state.exists) else None
+        chosen, network = request.resolve(earlier if config is None else Config.load(config), saved)
         if earlier:
             chosen.check_continues(earlier)
         images = load_training_data(
             chosen.data if data is None else data, chosen.photos if photos is None else photos
         )
         if earlier is None:  # another run may have taken the folder while the data loaded
-            team.lead(lambda: folder.earlier_config(resume=False))
+            processes.on_first(lambda: folder.earlier_config(resume=False))
         trainer = Trainer(
-            network.to(where), chosen, folder, images, dtype, team, cuda_graph=cuda_graph
+            network.to(where), chosen, folder, images, dtype, processes, cuda_graph=cuda_graph
         )
-        vars(network).update(trained_for=chosen.settings, validated={})
+        return _complete(trainer, compile, progress)
 
-        if compile is None:
-            is_long = (chosen.minutes or 0) >= _COMPILE_FROM_MINUTES
-            compile = is_long or (chosen.steps or 0) >= _COMPILE_FROM_STEPS
-        is_finished = trainer.done == 1
-        if not is_finished:
-            team.lead(lambda: folder.begin(chosen))
-            trainer.run(compile=compile and hasattr(network, "repeated_layers"), progress=progress)
-        header, tensors = team.lead(lambda: read_tensors(folder.weights))
-        network.load_state_dict(tensors)
-        network.eval().zero_grad()
-        attributes = vars(network)
-        attributes["validated"] = curves_from_json(header["validated"])  # a new report renews them
-        curves, attributes["validated"] = team.lead(
-            lambda: (write_report(trainer, keep=is_finished), attributes["validated"])
-        )
-    return Run(network, folder.path, trainer.log.checks, curves)
+
+def _complete(
+    trainer: Trainer, compile: bool | None, progress: Callable[[Status], None] | None
+) -> Run:
+    """Train whatever is left of a run, and report on its best weights."""
+    model, config, folder = trainer.model, trainer.config, trainer.folder
+    on_first, name = trainer.processes.on_first, card_of(model).name
+    set_card(model, ModelCard(name, config.coverage))
+    if compile is None:
+        is_long = (config.minutes or 0) >= _COMPILE_FROM_MINUTES
+        compile = is_long or (config.steps or 0) >= _COMPILE_FROM_STEPS
+    is_finished = trainer.done == 1
+    if not is_finished:
+        on_first(lambda: folder.begin(config))
+        trainer.run(compile=compile and bool(repeated_layers(model)), progress=progress)
+    header, tensors = on_first(lambda: weights_file.read(folder.weights))
+    model.load_state_dict(tensors)
+    model.eval().zero_grad()
+    set_card(model, header.card(name))
+    curves, card = on_first(lambda: (write_report(trainer, keep=is_finished), card_of(model)))
+    set_card(model, card)  # which the report may have added to
+    return Run(model, folder.path, trainer.log.checks, curves)

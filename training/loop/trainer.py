@@ -17,17 +17,18 @@ from .. import hardware
 from ..data.splits import TrainingData
 from ..evaluation.evaluate import evaluate
 from ..evaluation.metrics import psnr
+from ..link.channel import Channel
+from ..link.model import device_of, repeated_layers
+from ..link.setting import Setting
 from ..models import weights
-from ..models.interface import device_of
-from ..setting import Setting
-from .batches import Batches, PhotoBatches, derive_seed, lesson
+from .batches import Batches, PhotoBatches, batch_for, derive_seed
 from .config import Config
 from .folder import RunFolder
-from .link import EndToEnd, draw_link
+from .forward import EndToEnd
+from .processes import Processes
 from .recipes import RECIPES
 from .replay import Replay
 from .signals import deferred_interrupts
-from .team import Team
 
 logger = logging.getLogger(__name__)
 
@@ -62,36 +63,39 @@ class Trainer:
         folder: RunFolder,
         data: TrainingData,
         dtype: torch.dtype,
-        team: Team,
+        processes: Processes,
         *,
         cuda_graph: bool = False,
     ) -> None:
-        self.model, self.config, self.folder, self.team = model, config, folder, team
+        self.model, self.config, self.folder, self.processes = model, config, folder, processes
         self.device, self.validation = device_of(model), data.validation
+        self.coverage, self.channel = config.coverage, Channel(**config.channel)
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, dtype == torch.bfloat16)
-        self.recipe = RECIPES[config.recipe](model, config.learning_rate, dtype)
+        self.recipe = RECIPES[str(config.recipe)](model, config.learning_rate, dtype)
+        size = config.batch_size or self.recipe.batch_size
         self.batches = Batches(
-            data.train.to(self.device), config.batch_size, config.seed, flips=self.recipe.flips
+            data.train.to(self.device), size, config.seed, flips=self.recipe.flips
         )
-        if self.batches.size % team.size:
+        if self.batches.size % processes.size:
             raise ValueError(
-                f"{team.size} processes cannot share a batch of {self.batches.size} images. "
-                f"Choose a batch size that is a multiple of {team.size}."
+                f"{processes.size} processes cannot share a batch of {self.batches.size} images. "
+                f"Choose a batch size that is a multiple of {processes.size}."
             )
         self.photos = None
         if data.photos is not None:
-            self.photos = PhotoBatches(data.photos.to(self.device), self.batches, team.size)
+            self.photos = PhotoBatches(data.photos.to(self.device), self.batches, processes.size)
         self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
-        self.rota = config.rota()
-        self.link: nn.Module = EndToEnd(model, config.channel)
+        self.cycle = config.cycle()
+        self.end_to_end = EndToEnd(model, self.channel)
+        self.forward: nn.Module = self.end_to_end
         self.replay = Replay(model.parameters(), self.device) if cuda_graph else operator.call
         self.parts = [model, *self.recipe.parts()]
-        self.log, states = team.lead(folder.read_state)
+        self.log, states = processes.on_first(folder.read_state)
         for part, state in zip(self.parts, states, strict=bool(states)):
             part.load_state_dict(state)
-        checksum = zlib.crc32(config.channel.content(), data.checksum)
+        checksum = zlib.crc32(self.channel.content(), data.checksum)
         if self.log.step and self.log.data_checksum != checksum:
-            sources = config.data, config.photos, config.channel.matrices
+            sources = config.data, config.photos, self.channel.matrices
             names = " with ".join(str(source) for source in sources if source)
             raise ValueError(f"cannot resume: {names} is not the data that the run began on.")
         self.log.data_checksum = checksum
@@ -125,13 +129,13 @@ class Trainer:
         with deferred_interrupts() as interrupts, ExitStack() as compilation:
             if compile:
                 self._compile(compilation)
-            self.link = self.team.averaging(self.link)
+            self.forward = self.processes.averaging(self.end_to_end)
             mark, interrupted = time.monotonic(), 0.0
             while self.done < 1 and not interrupted:
                 stage = self.config.stage(log.step, log.seconds)
                 self.step()
                 now = time.monotonic()
-                log.seconds, silence, interrupted = self.team.highest(
+                log.seconds, silence, interrupted = self.processes.highest(
                     now - began, now - mark, len(interrupts)
                 )
                 is_check = (
@@ -141,11 +145,11 @@ class Trainer:
                 )
                 if is_check or interrupted or silence > _SECONDS_PER_STATUS:
                     status = self._read_back(mark)
-                    if progress and self.team.leads:
+                    if progress and self.processes.is_first:
                         progress(status)
                     if is_check:
                         self._check()
-                        (interrupted,) = self.team.highest(len(interrupts))
+                        (interrupted,) = self.processes.highest(len(interrupts))
                     mark = time.monotonic()
             if interrupted:
                 self._save()
@@ -165,19 +169,21 @@ class Trainer:
         Every process draws for the whole batch and keeps its share, so that the number of
         processes does not change what the model learns.
         """
-        config, key = self.config, (self.config.seed, self.log.step)
+        key = self.config.seed, self.log.step
         generator = torch.Generator(self.device).manual_seed(derive_seed(*key))
         # For what a model draws itself, such as dropout.
-        hardware.default_generator(self.device).manual_seed(derive_seed(*key, 1 + self.team.rank))
-        setting, images = lesson(self.log.step, self.rota, self.batches, self.photos)
-        draws = draw_link(images, setting, config.settings[setting], config.channel, generator)
-        inputs = [self.team.share(batch).contiguous() for batch in (images, *draws)]
+        hardware.default_generator(self.device).manual_seed(
+            derive_seed(*key, 1 + self.processes.rank)
+        )
+        setting, images = batch_for(self.log.step, self.cycle, self.batches, self.photos)
+        draws = self.end_to_end.draw(images, setting, self.coverage[setting], generator)
+        inputs = [self.processes.share(batch).contiguous() for batch in (images, *draws)]
         self.recent.append(self.replay(self._differentiate, setting, inputs))
 
     def _differentiate(self, setting: Setting, inputs: list[Tensor]) -> Tensor:
         """Set the gradients, and return the loss and the mean PSNR."""
         with self.autocast:
-            mse = self.link(setting, *inputs)
+            mse = self.forward(setting, *inputs)
         loss = self.recipe.loss(mse)
         self.model.zero_grad()
         loss.backward()
@@ -186,7 +192,7 @@ class Trainer:
     def _compile(self, compilation: ExitStack) -> None:
         """Compile on a step that is thrown away, or go on without if this machine cannot."""
         logger.info("Compiling, which can take a minute the first time.")
-        compilation.enter_context(hardware.compiled(self.model))
+        compilation.enter_context(hardware.compiled(repeated_layers(self.model)))
         try:
             self._backward()
         except hardware.compiler_errors() as error:
@@ -196,7 +202,7 @@ class Trainer:
 
     def _read_back(self, since: float) -> Status:
         """Fetch the recent losses. This is the only place where a step waits for the device."""
-        rows, log = self.team.mean(torch.stack(self.recent)).tolist(), self.log
+        rows, log = self.processes.mean(torch.stack(self.recent)).tolist(), self.log
         self.recent.clear()
         self.window += rows
         if not all(math.isfinite(loss) for loss, _ in rows):
@@ -215,7 +221,7 @@ class Trainer:
         log = self.log
         self._require_finite_weights()
         log.validation_images = log.validation_images or self.affordable(passes=1)
-        psnr_db, mse = self.team.lead(self._validate)
+        psnr_db, mse = self.processes.on_first(self._validate)
         if self._ends_epoch:
             log.converged = self.recipe.end_epoch(mse)
         loss, train_psnr_db = map(fmean, zip(*self.window, strict=True))
@@ -243,10 +249,10 @@ class Trainer:
                     setting,
                     images,
                     fmean(snrs),
-                    channel=self.config.channel,
+                    channel=self.channel,
                     structural=False,
                 ).points[0]
-                for setting, snrs in self.config.settings.items()
+                for setting, snrs in self.coverage.items()
             ]
         psnr_db = fmean(point.psnr_db for point in points)
         if log.best_psnr_db is None or psnr_db > log.best_psnr_db:
@@ -256,11 +262,11 @@ class Trainer:
     def affordable(self, passes: int) -> int:
         """Return how many validation images, in `passes` per setting, are cheap beside training."""
         total = min(self.log.step * self.batches.size // (8 * passes), _MOST_VALIDATED)
-        return min(len(self.validation), max(64, total // len(self.config.settings)))
+        return min(len(self.validation), max(64, total // len(self.coverage)))
 
     def _save(self) -> None:
         self._require_finite_weights()
-        self.team.lead(lambda: self.folder.write_state(self.log, self.parts))
+        self.processes.on_first(lambda: self.folder.write_state(self.log, self.parts))
 
     def _require_finite_weights(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):

@@ -1,10 +1,9 @@
 """What the networks share: the way from pixels to antennas and back, around a grid of patches."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +13,11 @@ from ... import fast
 from ...fast.channel import SNR
 from ...fast.learned import AnyCode
 from ...reference import LEARNED
-from ..setting import CROP, PATCH, Coverage, Curves, Setting, Size
-from .interface import check_images
+from ..data import CROP
+from ..data.photos import check_images
+from ..link.grid import PATCH
+from ..link.setting import Coverage, Setting, Size
+from .card import ModelCard, latent_format, nearest
 
 
 class PatchModel(nn.Module, ABC):
@@ -24,8 +26,7 @@ class PatchModel(nn.Module, ABC):
     Attributes:
         settings: The settings that the layers were built for.
         options: The other arguments of the constructor, as stored with the weights.
-        trained_for: The settings and SNR ranges of the latest training; empty before any.
-        validated: Validation curves of the schemes that compete for a link, for `auto`.
+        model_card: What the weights were trained for.
     """
 
     name: ClassVar[str]
@@ -34,8 +35,7 @@ class PatchModel(nn.Module, ABC):
         super().__init__()
         self.settings = (settings,) if isinstance(settings, Setting) else tuple(settings)
         self.options = options
-        self.trained_for: Coverage = {}
-        self.validated: Curves = {}
+        self.model_card = ModelCard(self.name)
         if not self.settings:
             raise ValueError("a model needs at least one setting.")
         for option, value in options.items():
@@ -43,7 +43,13 @@ class PatchModel(nn.Module, ABC):
                 raise ValueError(f"{option} must be a whole number from 1 to 2048, not {value}.")
         self.codes = nn.ModuleDict()
         for setting in self.settings:
+            _ = setting.values_per_patch  # which refuses a ratio that no grid of patches meets
             self._add_code(setting)
+
+    @property
+    def trained_for(self) -> Coverage:
+        """The settings and SNR ranges of the latest training; empty before any."""
+        return self.model_card.trained_for
 
     @abstractmethod
     def analyse(self, images: Tensor, setting: Setting, snr_db: Tensor) -> Tensor:
@@ -95,9 +101,10 @@ class PatchModel(nn.Module, ABC):
         return images.clamp(0, 1) if images.requires_grad else images.clamp_(0, 1)
 
     def check_setting(self, setting: Setting) -> None:
-        """Refuse a setting whose problem these weights have not learned."""
+        """Refuse a setting whose latent format these weights have not learned."""
         known = self.trained_for or self.settings
-        if all(setting.problem != other.problem for other in known):
+        _ = setting.values_per_patch
+        if latent_format(setting) not in map(latent_format, known):
             raise ValueError(
                 f"these weights do not cover {setting}. They cover: {'; '.join(map(str, known))}."
             )
@@ -110,18 +117,8 @@ class PatchModel(nn.Module, ABC):
             self.settings = tuple(dict.fromkeys([*self.settings, setting]))
 
     def nearest(self, setting: Setting) -> Setting:
-        """Return the known setting that is most like one: of its problem, if there is any."""
-
-        def distance(known: Setting) -> tuple[float, ...]:
-            return (
-                known.problem != setting.problem,
-                known.code.is_orthogonal != setting.code.is_orthogonal,
-                abs(math.log(known.nr / setting.nr)),
-                abs(known.nt - setting.nt),
-                abs(known.values_per_patch - setting.values_per_patch),
-            )
-
-        return min(self.trained_for or self.settings, key=distance)
+        """Return the setting that these weights know and that is most like one."""
+        return nearest(setting, self.trained_for or self.settings)
 
     def code_for(self, setting: Setting) -> AnyCode:
         """Return the code that a setting is sent with: for `learned`, the one in these weights."""
@@ -130,14 +127,16 @@ class PatchModel(nn.Module, ABC):
         self.check_setting(setting)
         return self.codes[self.nearest(setting).slug]  # type: ignore[return-value]
 
-    def describe(self, setting: Setting) -> dict[str, Any]:
-        """Return one of `settings` as weights files store it."""
-        return setting.to_json()
+    def trunk_of(self, setting: Setting) -> int:
+        """Return the number of the network that serves one of `settings`."""
+        return 0
 
     def _add_code(self, setting: Setting) -> None:
         if setting.scheme == LEARNED and setting.slug not in self.codes:
             similar = self.nearest(setting)
-            is_alike = similar.problem == setting.problem and similar.slug in self.codes
+            is_alike = (
+                latent_format(similar) == latent_format(setting) and similar.slug in self.codes
+            )
             code = self.codes[similar.slug] if is_alike else fast.LearnedCode(setting.code)
             self.codes[setting.slug] = copy.deepcopy(code)
 

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ... import fast
-from ..setting import Setting, Size
+from ..link.setting import Setting, Size
 from .base import PatchModel
+from .card import latent_format
 
 
 class GDN(nn.Module):
@@ -109,7 +110,7 @@ class PaperModel(PatchModel):
     """The encoder, decoder and residual-assisted MMSE of Fig. 2, for one scheme and ratio.
 
     Args:
-        settings: The setting. Several are taken only if they are the same problem.
+        settings: The setting. Several are taken only if they have one latent format.
         width: Features in each hidden layer, the paper's C_feat.
     """
 
@@ -117,7 +118,7 @@ class PaperModel(PatchModel):
 
     def __init__(self, settings: Setting | Iterable[Setting], width: int = 256) -> None:
         super().__init__(settings, width=width)
-        if len({setting.problem for setting in self.settings}) > 1:
+        if len(set(map(latent_format, self.settings))) > 1:
             raise ValueError("the paper's model serves one scheme and ratio; compact serves many.")
         setting, w, CA = self.settings[0], width, ChannelAttention
         c = setting.values_per_patch

@@ -9,7 +9,8 @@ from scipy.fft import dct
 from torch import Tensor, nn
 
 from ...fast._real import transform
-from ..setting import CROP, PATCH, Size
+from ..data import CROP
+from ..link.grid import PATCH, Size
 
 COEFFICIENTS = 3 * PATCH**2
 

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+from ..link.model import hidden_matrices
+
 _SCALE = ".row_scale"
 
 
 def rounded(model: nn.Module) -> dict[str, Tensor]:
     """Return a model's state, with each row of its `hidden_matrices()` as integers and a scale."""
-    hidden = {id(matrix) for matrix in getattr(model, "hidden_matrices", list)()}
+    hidden = {id(matrix) for matrix in hidden_matrices(model)}
     tensors = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
         values = tensor.detach()

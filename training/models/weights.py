@@ -1,25 +1,24 @@
 """Weights files: safetensors, with a header that says how to rebuild the model."""
 
 import hashlib
-import json
+import inspect
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
+import msgspec
 import safetensors.torch
 import torch
+from msgspec import UNSET, Struct, UnsetType
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from ..setting import (
-    Setting,
-    coverage_from_json,
-    coverage_to_json,
-    curves_from_json,
-    curves_to_json,
-)
-from ..storage import StrPath, check_format, versions, write_bytes
+from ..formats.atomic import StrPath, write_bytes
+from ..formats.versioned import read_json, validate, versions
+from ..link.records import RangeRecord, SettingRecord
+from ..link.snr import snr_range
 from .base import PatchModel
-from .compact import CompactModel
+from .card import ModelCard, card_of, set_card
+from .compact.model import CompactModel
 from .paper import PaperModel
 from .rounding import restored, rounded
 
@@ -29,45 +28,78 @@ SHIPPED = Path(__file__).with_name("shipped.safetensors")
 MODELS: dict[str, type[PatchModel]] = {model.name: model for model in (CompactModel, PaperModel)}
 
 
-def describe(model: nn.Module) -> dict[str, Any]:
-    """Return what it takes to build a model again or, for a user's own, its class's name."""
-    if not (isinstance(model, PatchModel) and type(model) in MODELS.values()):
-        return {"name": "custom", "class": type(model).__qualname__}
-    settings = [model.describe(setting) for setting in model.settings]
-    return {"name": model.name, "settings": settings, "options": model.options}
+class HeadRecord(SettingRecord, kw_only=True):
+    """A setting that a model has layers for."""
+
+    trunk: int = 0
 
 
-def build(description: dict[str, Any]) -> PatchModel:
-    """Undo `describe`, with fresh weights."""
-    if description["name"] == "custom":
-        raise ValueError(
-            f"this run belongs to a model of your own, {description.get('class')}. "
-            "Pass one to stjscc.load or stjscc.train as `model`."
+class Architecture(Struct, forbid_unknown_fields=True):
+    """What it takes to build a model again or, for a user's own, its class's name."""
+
+    name: str = "compact"
+    settings: list[HeadRecord] = []
+    options: dict[str, int] = {}
+    own_class: str | UnsetType = msgspec.field(default=UNSET, name="class")
+
+    @classmethod
+    def of(cls, model: nn.Module) -> "Architecture":
+        """Describe a model."""
+        if not (isinstance(model, PatchModel) and type(model) in MODELS.values()):
+            return cls("custom", own_class=type(model).__qualname__)
+        heads = [HeadRecord.of(each, trunk=model.trunk_of(each)) for each in model.settings]
+        return cls(model.name, heads, model.options)
+
+    def build(self) -> PatchModel:
+        """Return that model with fresh weights."""
+        if self.name == "custom":
+            raise ValueError(
+                f"this run belongs to a model of your own, {self.own_class}. "
+                "Pass one to stjscc.load or stjscc.train as `model`."
+            )
+        if self.name not in MODELS:
+            raise ValueError(f"unknown model {self.name!r}. Choose from: {', '.join(MODELS)}.")
+        known = list(inspect.signature(MODELS[self.name]).parameters)[1:]
+        if unknown := self.options.keys() - known:
+            raise ValueError(
+                f"unknown option {min(unknown)!r}. {self.name} has: {', '.join(known)}."
+            )
+        return MODELS[self.name]({h.setting: h.trunk for h in self.settings}, **self.options)
+
+
+class _CurveRecord(SettingRecord, kw_only=True):
+    snr_db: list[float]
+    psnr_db: list[float]
+
+
+class _Header(Struct):
+    model: Architecture
+    trained_for: list[RangeRecord]
+    validated: list[_CurveRecord]
+
+    def card(self, name: str) -> ModelCard:
+        return ModelCard(
+            name,
+            {each.setting: snr_range(each.snr_db) for each in self.trained_for},
+            {c.setting: dict(zip(c.snr_db, c.psnr_db, strict=True)) for c in self.validated},
         )
-    if description["name"] not in MODELS:
-        raise ValueError(
-            f"unknown model {description['name']!r}. Choose from: {', '.join(MODELS)}."
-        )
-    settings = {
-        Setting.from_json(entry): entry.get("trunk", 0) for entry in description["settings"]
-    }
-    return MODELS[description["name"]](settings, **description["options"])
 
 
 def save(model: nn.Module, path: StrPath, *, small: bool = False, **notes: object) -> None:
-    """Write a model's weights, what it was trained for, and `notes` on where they come from."""
-    header = {
-        "format": FORMAT,
-        "model": describe(model),
-        "trained_for": coverage_to_json(getattr(model, "trained_for", {})),
-        "validated": curves_to_json(getattr(model, "validated", {})),
-        "versions": versions(),
-    }
+    """Write a model's weights, its card, and `notes` on where they come from."""
+    card = card_of(model)
+    header = _Header(
+        Architecture.of(model),
+        [RangeRecord.of(each, snr_db=list(snrs)) for each, snrs in card.trained_for.items()],
+        [_CurveRecord.of(s, snr_db=[*c], psnr_db=[*c.values()]) for s, c in card.validated.items()],
+    )
+    stored = {"format": FORMAT} | msgspec.to_builtins(header) | {"versions": versions()} | notes
     tensors = {  # copies, since safetensors takes neither tied nor channels-last weights
         name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in (rounded(model) if small else model.state_dict()).items()
     }
-    write_bytes(path, safetensors.torch.save(tensors, {"stjscc": json.dumps(header | notes)}))
+    metadata = {"stjscc": msgspec.json.encode(stored).decode()}
+    write_bytes(path, safetensors.torch.save(tensors, metadata))
 
 
 def fingerprint(model: nn.Module) -> str:
@@ -86,17 +118,17 @@ def locate(path: StrPath | None) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read(path: Path) -> tuple[_Header, dict[str, Tensor]]:
     """Return a weights file's header and tensors."""
     if not path.is_file():
         raise FileNotFoundError(f"no weights at {path}.")
     try:
         with safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {})["stjscc"])
+            text = (file.metadata() or {})["stjscc"]
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError):
+    except (SafetensorError, KeyError):
         raise ValueError(f"{path} is damaged, or is not a stjscc weights file.") from None
-    check_format(path, header.get("format"), FORMAT)
+    header = validate(path, read_json(path, FORMAT, text), _Header, "a stjscc weights file")
     return header, restored(tensors)
 
 
@@ -111,11 +143,10 @@ def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Modu
         path: A run folder or a weights file. By default the weights shipped with the package.
         model: For weights of your own class, an instance to load them into.
     """
-    header, tensors = read_tensors(locate(path))
+    header, tensors = read(locate(path))
     if model is None:
         with torch.random.fork_rng(devices=[]):  # the fresh weights must not use up random numbers
-            model = build(header["model"])
+            model = header.model.build()
     model.load_state_dict(tensors)
-    vars(model)["trained_for"] = coverage_from_json(header["trained_for"])
-    vars(model)["validated"] = curves_from_json(header["validated"])
+    set_card(model, header.card(card_of(model).name))
     return model.eval()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ..setting import Setting
+from ..link.setting import Setting
 from .published import Curve, panels
 
 

@@ -13,11 +13,11 @@ from ..baselines.separation import separation_bound
 from ..data.splits import Data, Images, load_prior
 from ..evaluation.evaluate import evaluate
 from ..evaluation.result import Progress, Result
+from ..link.setting import Setting
 from ..loop.train import train
 from ..loop.trainer import Status
 from ..models import weights
 from ..models.base import PatchModel
-from ..setting import Setting
 from .published import learned_curves, panels
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from importlib.resources import files
 
-from ..setting import Setting
+from ..link.setting import Setting
 
 Curve = dict[float, float]
 """Mean PSNR by SNR, both in dB."""

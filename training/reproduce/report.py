@@ -6,7 +6,8 @@ from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 
 from ..figures import curves
-from ..storage import write_bytes, write_json
+from ..formats.atomic import write_bytes
+from ..formats.versioned import write_json
 from .figure import paper_figure
 from .findings import Finding, check_findings
 from .measure import Measured

@@ -1,46 +1,75 @@
 """The `.npz` files that carry a transmission through someone else's channel or radio."""
 
-import json
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from ... import fast
 from ..data.photos import MAX_PIXELS
-from ..setting import SNR_LIMITS, Setting, Size, check_snr
-from ..storage import check_format, replacing
+from ..evaluation.metrics import to_pixels
+from ..formats.atomic import replacing
+from ..formats.versioned import check_format, read_json, validate
+from ..link.model import device_of, inference
+from ..link.records import SettingRecord
+from ..link.setting import Setting, Size
+from ..link.simulate import Link, receive, transmit
+from ..link.snr import SNR_LIMITS, check_snr
+from ..models.weights import fingerprint
 
 FORMAT = 1
 
 _RECORDED = ("Y", "H", "noise_var")
 
 
-@dataclass(frozen=True)
-class Agreement:
+class Agreement(msgspec.Struct):
     """What both ends know beforehand. `weights` is a fingerprint of the model that transmits."""
 
-    setting: Setting
+    setting: SettingRecord
     snr_db: float
     size: Size
     weights: str
 
+    def __post_init__(self) -> None:
+        check_snr(self.snr_db)
+        if self.size[0] * self.size[1] > MAX_PIXELS:
+            raise ValueError(f"{self.size} is past the limit of {MAX_PIXELS:,} pixels")
 
-def save_transmission(path: Path, S: Tensor, agreed: Agreement) -> None:
-    """Write antenna samples with what the receiver must know."""
-    described: dict[str, Any] = vars(agreed) | {"setting": json.dumps(agreed.setting.to_json())}
+
+def transmit_to_file(
+    model: nn.Module, setting: Setting, snr_db: float, pixels: Tensor, path: Path
+) -> Tensor:
+    """Write a picture's antenna samples with what the receiver must know, and return them."""
+    with inference(model):
+        S = transmit(model, Link(setting, snr_db), pixels[None].to(device_of(model)))[0]
+    size = pixels.shape[1], pixels.shape[2]
+    agreed = Agreement(SettingRecord.of(setting), snr_db, size, fingerprint(model))
+    described = msgspec.structs.asdict(agreed)
+    described["setting"] = msgspec.json.encode(agreed.setting).decode()
     with replacing(path) as file:
         np.savez(file, S=S.cpu().numpy(), format=FORMAT, **described)
+    return S
+
+
+def receive_from_files(model: nn.Module, paths: Sequence[Path]) -> Tensor:
+    """Rebuild the 8-bit picture of a recording."""
+    agreed, Y, H = load_reception(paths)
+    if fingerprint(model) != agreed.weights:
+        raise ValueError("other weights transmitted this photo. Name them with --weights.")
+    link, device = Link(agreed.setting.setting, agreed.snr_db), device_of(model)
+    with inference(model):
+        images = receive(model, link, Y[None].to(device), H[None].to(device), agreed.size)
+    return to_pixels(images)[0].cpu()
 
 
 def load_reception(paths: Sequence[Path]) -> tuple[Agreement, Tensor, Tensor]:
-    """Read what `save_transmission` wrote and a recording, from one file or several.
+    """Read what `transmit_to_file` wrote and a recording, from one file or several.
 
     The recording is Y = H S + N at any gain, with noise of variance `noise_var`. The Y and H
     returned are rescaled to the library's Y = √P H S + N, with noise of unit variance.
@@ -55,7 +84,7 @@ def load_reception(paths: Sequence[Path]) -> tuple[Agreement, Tensor, Tensor]:
     agreed = _agreement(arrays, names)
     if missing := [name for name in _RECORDED if name not in arrays]:
         raise ValueError(f"no {', '.join(missing)} in {names}. Record Y = H S + N with noise_var.")
-    setting = agreed.setting
+    setting = agreed.setting.setting
     shapes = (setting.nr, setting.channel_uses(agreed.size)), (setting.nr, setting.nt), ()
     Y, H, noise_var = (
         _numbers(arrays.pop(name), name, shape, setting)
@@ -76,7 +105,7 @@ def load_reception(paths: Sequence[Path]) -> tuple[Agreement, Tensor, Tensor]:
 
 
 def _read(path: Path) -> dict[str, NDArray[Any]]:
-    wanted = {"format", *Agreement.__annotations__, *_RECORDED}
+    wanted = {"format", *Agreement.__struct_fields__, *_RECORDED}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             return {name: stored[name] for name in wanted.intersection(stored)}
@@ -88,15 +117,9 @@ def _agreement(arrays: dict[str, NDArray[Any]], names: str) -> Agreement:
     if "format" not in arrays:
         raise ValueError(f"no setting in {names}. Also name the file that stjscc transmit wrote.")
     check_format(names, arrays["format"].tolist(), FORMAT)
-    try:
-        height, width = map(int, arrays["size"])
-        setting = Setting.from_json(json.loads(str(arrays["setting"])))
-        snr_db, weights = check_snr(float(arrays["snr_db"])), str(arrays["weights"])
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"what stjscc transmit wrote is not whole in {names}: {error}") from None
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"{width}×{height} in {names} is past the limit of {MAX_PIXELS:,} pixels.")
-    return Agreement(setting, snr_db, (height, width), weights)
+    stored = {name: arrays[name].tolist() for name in Agreement.__struct_fields__ if name in arrays}
+    stored["setting"] = read_json(names, FORMAT, str(stored.get("setting")))
+    return validate(names, stored, Agreement, "all that stjscc transmit wrote")
 
 
 def _numbers(

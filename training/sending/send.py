@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from ... import fast
-from ..channel import RAYLEIGH, Channel
-from ..data.photos import read_photo
-from ..evaluation import draws
+from ..data.photos import check_images, read_photo
 from ..evaluation.metrics import mean_squared_error, psnr, to_pixels
-from ..models.interface import as_model, check_images, device_of, inference
+from ..formats.atomic import StrPath
+from ..link.channel import RAYLEIGH, Channel
+from ..link.draws import SeededDraws
+from ..link.model import device_of, inference
+from ..link.setting import AUTO, Setting
+from ..link.simulate import Link, simulate
+from ..link.snr import check_snr
+from ..models.selection import choose
 from ..models.weights import load
-from ..selection import choose
-from ..setting import AUTO, Setting, Size, check_snr
-from ..storage import StrPath
-
-_USES_AT_A_TIME = 2**18
 
 
 @dataclass(frozen=True)
@@ -59,46 +59,19 @@ def send(
         seed: Of the channel and the noise. With the same antennas, it gives the same channel.
     """
     snr_db = check_snr(snr_db)
-    draws.check_draws(seed, 1)
     model = load() if model is None else model
-    setting = choose(model, setting, snr_db)
-    H = draws.channels(setting, channel, seed, range(1), 1)[0, 0]
-    pixels = _as_pixels(image)
-    S = transmit(model, pixels, setting, snr_db)
-    H = H.to(S)
-    Y = S.new_empty(setting.nr, S.shape[1])
-    for piece, start in enumerate(range(0, S.shape[1], _USES_AT_A_TIME)):
-        uses = slice(start, start + _USES_AT_A_TIME)
-        noise = draws.noise(Y[:, uses].shape, seed, range(1), piece)[0].to(S)
-        Y[:, uses] = fast.apply_channel(S[:, uses], H, snr_db, noise)
-    del S
-    on_pilots = draws.pilot_noise(H, channel, seed, range(1), 0)
-    Y, known = channel.as_known(Y, H, snr_db, None if on_pilots is None else on_pilots[0])
-    received = receive(model, Y, known, setting, snr_db, (pixels.shape[1], pixels.shape[2]))
+    link, device = Link(choose(model, setting, snr_db), snr_db, channel), device_of(model)
+    draws, pixels = SeededDraws(seed, range(1), device=device), _as_pixels(image)[None]
+    with inference(model):
+        (reception,) = simulate(model, link, pixels.to(device), draws)
+    received = to_pixels(reception.images).cpu()
     return Delivery(
-        pixels=received,
-        psnr_db=float(psnr(mean_squared_error(pixels[None], received[None]))),
-        true_ratio=(Y.shape[1] + (channel.pilots or 0)) / pixels.numel(),
-        capacity=float(fast.capacity(H, snr_db)),
-        setting=setting,
+        pixels=received[0],
+        psnr_db=float(psnr(mean_squared_error(pixels, received))),
+        true_ratio=reception.uses / pixels.numel(),
+        capacity=float(fast.capacity(reception.H[0], snr_db)),
+        setting=link.setting,
     )
-
-
-def transmit(model: nn.Module, pixels: Tensor, setting: Setting, snr_db: float) -> Tensor:
-    """Turn one 8-bit picture into antenna samples, (Nt, k)."""
-    snrs = torch.full((1,), snr_db, device=device_of(model))
-    with inference(model):
-        return as_model(model).transmit(pixels[None].to(snrs).div_(255), setting, snrs)[0]
-
-
-def receive(
-    model: nn.Module, Y: Tensor, H: Tensor, setting: Setting, snr_db: float, size: Size
-) -> Tensor:
-    """Rebuild one 8-bit picture from Y = √P H S + N, where the noise has unit variance."""
-    snrs = torch.full((1,), snr_db, device=device_of(model))
-    Y, H = Y[None].to(snrs.device), H[None].to(snrs.device)
-    with inference(model):
-        return to_pixels(as_model(model).receive(Y, H, setting, snrs, size=size))[0].cpu()
 
 
 def _as_pixels(image: StrPath | Tensor) -> Tensor:

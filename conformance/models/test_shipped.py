@@ -1,0 +1,55 @@
+"""What the model card promises of the shipped weights, as far as it shows without CIFAR-10."""
+
+from itertools import pairwise
+
+import pytest
+import torch
+from skimage import data as skimage_data
+from torch.utils.flop_counter import FlopCounterMode
+
+import stjscc
+from stjscc import Setting
+from stjscc.training.models.weights import SHIPPED
+from stjscc.training.reproduce.published import learned_curves
+
+SCHEMES = [s for s in learned_curves() if s.nr == 1]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return stjscc.load()
+
+
+@pytest.fixture(scope="module")
+def images():
+    """Pieces of a photo that the model has never seen."""
+    photo = torch.tensor(skimage_data.coffee()[::2, ::2])
+    return photo.unfold(0, 32, 40).unfold(1, 32, 40).flatten(0, 1)
+
+
+def test_one_small_file_covers_the_papers_settings(model):
+    assert SHIPPED.stat().st_size <= 8e6
+    assert model.trained_for.keys() == model.model_card.validated.keys() == learned_curves().keys()
+    for setting, (low, high) in model.trained_for.items():
+        assert all(low <= snr_db <= high for snr_db in learned_curves()[setting])
+        with FlopCounterMode(display=False) as counter:
+            stjscc.send(torch.rand(3, 32, 32), setting, model=model)
+        assert 0 < counter.get_total_flops() <= 250e6
+
+
+@pytest.mark.parametrize("setting", SCHEMES, ids=str)
+def test_quality_rises_with_snr_and_antennas_outside_of_training(setting, model, images):
+    def curve(nr, snrs):
+        link = Setting(setting.scheme, setting.nt, nr, setting.ratio)
+        return list(stjscc.evaluate(model, link, images, snrs, structural=False).curve.values())
+
+    assert all(a < b for a, b in pairwise(curve(1, [-5, 5, 15, 25])))
+    assert all(a < b for a, b in pairwise(curve(nr, 10) for nr in (1, 2, 4, 8)))
+
+
+def test_a_photo_has_no_colour_cast_and_no_seams(model):
+    photo = torch.tensor(skimage_data.coffee()).permute(2, 0, 1)
+    error = stjscc.send(photo, model=model).pixels.float() - photo
+    assert error.mean((1, 2)).abs().max() < 1
+    steps = error.diff(dim=2).square().mean((0, 1))
+    assert steps[31::32].mean() < 1.25 * steps[15::32].mean()  # between windows, and within them

@@ -1,0 +1,164 @@
+"""`send`, `transmit` and `receive`, with the shipped weights."""
+
+import os
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from skimage import data as skimage_data
+from skimage.metrics import peak_signal_noise_ratio
+
+import stjscc
+from stjscc import Setting, reference
+from stjscc.training.cli import main
+from stjscc.training.data.photos import read_photo
+
+
+@pytest.fixture
+def photo():
+    array = skimage_data.coffee()[100:203, 200:350]
+    Image.fromarray(array).save("photo.png")
+    return array
+
+
+def psnr_of(photo, path):
+    return peak_signal_noise_ratio(photo, np.asarray(Image.open(path)))
+
+
+def refused(command, capsys):
+    capsys.readouterr()
+    with pytest.raises(SystemExit):
+        main(command.split())
+    return capsys.readouterr().err
+
+
+def test_send_prints_what_the_file_holds(photo, capsys):
+    main(["send", "photo.png", "--out", "Reçu 1.PNG", "--seed", "3"])
+    printed = capsys.readouterr().out
+    delivery = stjscc.send("photo.png", seed=3)
+    assert torch.equal(read_photo(Path("Reçu 1.PNG")), delivery.pixels)
+    assert delivery.psnr_db == pytest.approx(psnr_of(photo, "Reçu 1.PNG"))
+    assert delivery.psnr_db > 28
+    assert delivery.true_ratio == pytest.approx(104 * 152 / (103 * 150) / 8)
+    for text in ("alamouti 2×2", f"{delivery.psnr_db:.2f} dB", f"{delivery.capacity:.2f} bits"):
+        assert text in printed
+    assert stjscc.send("photo.png", seed=4).capacity != delivery.capacity
+
+
+def test_send_meets_the_channel_that_evaluate_does(photo):
+    image, setting = torch.tensor(photo).permute(2, 0, 1), Setting("multiplexing", nr=4)
+    expected = stjscc.evaluate(stjscc.load(), setting, image[None], 9, seed=2).points[0].psnr_db
+    for given in (image, image / 255):
+        assert stjscc.send(given, setting, 9, seed=2).psnr_db == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.bmp", "a.webp"])
+def test_other_formats_lose_nothing(name, photo):
+    main(["send", "photo.png", "--out", name])
+    assert torch.equal(read_photo(Path(name)), stjscc.send("photo.png").pixels)
+
+
+def test_the_comparison_has_each_scheme_and_snr(photo):
+    main(
+        [
+            "send",
+            "photo.png",
+            "--out",
+            "a.png",
+            "--nt",
+            "3",
+            "--compare",
+            "c.svg",
+            "--compare-snr",
+            "-5",
+            "10",
+        ]
+    )
+    drawing = Path("c.svg").read_text(encoding="utf-8")
+    assert all(name in drawing for name in ("multiplexing", "ostbc-1/2", "ostbc-3/4"))
+    assert drawing.count("SNR -5 dB") == drawing.count("SNR 10 dB") == 3
+
+
+def test_the_input_is_never_overwritten(photo, capsys):
+    before = Path("photo.png").read_bytes()
+    os.link("photo.png", "hard.png")
+    Path("soft.png").symlink_to("photo.png")
+    for options in ("./photo.png", "hard.png", "soft.png", "a.png --compare photo.png"):
+        assert "would overwrite photo.png" in refused(f"send photo.png --out {options}", capsys)
+    assert "would overwrite a.png" in refused("send photo.png --out a.png --compare a.png", capsys)
+    assert "ends in .png" in refused("send photo.png --out a.jpg", capsys)
+    assert Path("photo.png").read_bytes() == before
+
+
+def test_the_pixel_limit_lies_above_cameras_and_is_checked_first(photo, capsys):
+    def claim(width, height):
+        content = bytearray(Path("photo.png").read_bytes())
+        content[16:24] = struct.pack(">II", width, height)
+        content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+        Path("huge.png").write_bytes(content[:200])
+        return refused("send huge.png --out a.png", capsys)
+
+    pillows = Image.MAX_IMAGE_PIXELS
+    assert "huge.png: 20000×20000 is past 256,000,000 pixels" in claim(20_000, 20_000)
+    assert "truncated" in claim(16_320, 12_240)
+    assert pillows == Image.MAX_IMAGE_PIXELS
+
+
+def record(gain=1.0, snr_db=13, **changes):
+    """Put the reference's channel between the two ends, and record it at some gain."""
+    rng, S = np.random.default_rng(0), np.load("sent.npz")["S"]
+    H, noise = reference.draw_channel(2, 2, rng), reference.draw_noise((2, S.shape[1]), rng)
+    Y = reference.apply_channel(S, H, snr_db, noise)
+    H = H * np.sqrt(10 ** (snr_db / 10) / 2)
+    arrays = {"Y": gain * Y, "H": gain * H, "noise_var": abs(gain) ** 2} | changes
+    np.savez("heard.npz", **{name: a for name, a in arrays.items() if a is not None})
+
+
+@pytest.mark.parametrize("scheme", ["alamouti", "multiplexing"])
+def test_the_ends_run_apart_at_any_gain(scheme, photo):
+    main(f"transmit photo.png --out sent.npz --scheme {scheme}".split())
+    S = np.load("sent.npz")["S"]
+    assert (S.shape, np.mean(abs(S) ** 2)) == ((2, 104 * 152 * 3 // 8), pytest.approx(1, abs=1e-4))
+    scores = []
+    for gain in (1, 1e-25, 3e4j):
+        record(gain)
+        main(["receive", "sent.npz", "heard.npz", "--out", "a.png"])
+        scores.append(psnr_of(photo, "a.png"))
+    assert scores == pytest.approx([scores[0]] * 3, abs=0.01)
+    assert scores[0] > 26
+
+    np.savez("all.npz", **np.load("sent.npz"), Y=S, H=np.eye(2), noise_var=0)
+    main(["receive", "all.npz", "--out", "clean.png"])
+    assert psnr_of(photo, "clean.png") > scores[0] + 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"noise_var": None}, "no noise_var in sent.npz and heard.npz"),
+        ({"noise_var": -10}, "not negative nor in dB"),
+        ({"H": np.ones((4, 2))}, "H must be numbers of shape (2, 2)"),
+        ({"Y": np.ones((5928, 2))}, "Y must be numbers of shape (2, 5928)"),
+        ({"H": np.full((2, 2), np.nan)}, "H holds NaN"),
+        ({"H": np.array([print], object)}, "not a .npz file of plain arrays"),
+        ({"snr_db": 13, "size": (8, 8)}, "another size"),
+    ],
+)
+def test_a_wrong_recording_is_named(changes, message, photo, capsys):
+    main(["transmit", "photo.png", "--out", "sent.npz"])
+    record(**changes)
+    assert message in refused("receive sent.npz heard.npz --out a.png", capsys)
+    assert not Path("a.png").exists()
+
+
+def test_receive_needs_the_setting_and_the_same_weights(photo, run, capsys):
+    main(f"transmit photo.png --out sent.npz --weights {run.folder}".split())
+    record()
+    assert "Also name the file" in refused("receive heard.npz --out a.png", capsys)
+    assert "other weights" in refused("receive sent.npz heard.npz --out a.png", capsys)
+    main(f"receive sent.npz heard.npz --out a.png --weights {run.folder}".split())
+    assert psnr_of(photo, "a.png") > 15

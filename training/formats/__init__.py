@@ -1,0 +1,1 @@
+"""What all stored files have in common: they are whole or absent, typed and versioned."""

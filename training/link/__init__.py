@@ -1,0 +1,1 @@
+"""All that lies between a model's two methods. `simulate` puts it together."""

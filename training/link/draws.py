@@ -1,0 +1,110 @@
+"""Where a transmission's random numbers come from. All are independent and CN(0, 1)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ... import fast
+
+_AT_A_TIME = 2**20  # values that are drawn in float64 before they are rounded
+_MOST_KEPT = 2**24  # noise samples of one batch
+
+
+class Draws(Protocol):
+    """One realisation of the channel for each image of a batch."""
+
+    def fading(self, nr: int, nt: int) -> Tensor:
+        """Return (B, Nr, Nt) values, from which the fading makes H."""
+
+    def noise(self, nr: int, k: int) -> Tensor:
+        """Return the (B, Nr, k) noise on the data."""
+
+    def pilot_noise(self, nr: int, count: int) -> Tensor:
+        """Return the (B, Nr, count) noise on the pilots."""
+
+
+class BatchDraws(NamedTuple):
+    """A training step's draws, made beforehand, so that a CUDA graph can take them as inputs."""
+
+    on_paths: Tensor
+    on_data: Tensor
+    on_pilots: Tensor
+
+    @classmethod
+    def draw(
+        cls, generator: torch.Generator, batch: int, nr: int, nt: int, k: int, pilots: int
+    ) -> "BatchDraws":
+        """Draw on the generator's device, for at most k uses."""
+        shapes = ((batch, nr, count) for count in (nt, k, pilots))
+        return cls(*(fast.draw_noise(s, generator, device=generator.device) for s in shapes))
+
+    def fading(self, nr: int, nt: int) -> Tensor:
+        return self.on_paths
+
+    def noise(self, nr: int, k: int) -> Tensor:
+        return self.on_data[..., :k]
+
+    def pilot_noise(self, nr: int, count: int) -> Tensor:
+        return self.on_pilots[..., :count]
+
+
+class SeededDraws:
+    """`count` realisations for the images at some `indices` of a split.
+
+    They depend on the seed and an image's index alone, and not on the batch, the device, the SNR,
+    the scheme or the method. Curves are therefore smooth, and their differences are not luck.
+    """
+
+    def __init__(
+        self, seed: int, indices: range, count: int = 1, device: torch.device | None = None
+    ) -> None:
+        if seed < 0:
+            raise ValueError(f"seed must not be negative, and is {seed}.")
+        if not 1 <= count <= 10_000:
+            raise ValueError(f"draws must be from 1 to 10,000, not {count}.")
+        self.seed, self.indices, self.count, self.device = seed, indices, count, device
+        self._kept: dict[object, Tensor] = {}
+
+    def __iter__(self) -> Iterator[Draws]:
+        return (_Realisation(self, number) for number in range(self.count))
+
+    def fading(self, nr: int, nt: int) -> Tensor:
+        """Return the values for all realisations at once, (B, count, Nr, Nt)."""
+        return self.gaussian((0,), (self.count, nr, nt), always_keep=True)
+
+    def gaussian(
+        self, stream: tuple[int, ...], shape: tuple[int, ...], *, always_keep: bool = False
+    ) -> Tensor:
+        """Return each image's first values of a stream. They are kept for the next SNR if few."""
+        if (stream, shape) in self._kept:
+            return self._kept[stream, shape]
+        parts = np.empty((len(self.indices), 2 * math.prod(shape)), np.float32)
+        for index, row in zip(self.indices, parts, strict=True):
+            generator = np.random.default_rng((self.seed, index, *stream))
+            for start in range(0, len(row), _AT_A_TIME):
+                piece = row[start : start + _AT_A_TIME]
+                piece[:] = generator.normal(scale=np.sqrt(1 / 2), size=len(piece))
+        values = torch.from_numpy(parts.view(np.complex64)).unflatten(1, shape).to(self.device)
+        if always_keep or self.count * values.numel() <= _MOST_KEPT:
+            self._kept[stream, shape] = values
+        return values
+
+
+@dataclass(frozen=True)
+class _Realisation:
+    source: SeededDraws
+    number: int
+
+    def fading(self, nr: int, nt: int) -> Tensor:
+        return self.source.fading(nr, nt)[:, self.number]
+
+    def noise(self, nr: int, k: int) -> Tensor:
+        return self.source.gaussian((1 + self.number,), (nr, k))
+
+    def pilot_noise(self, nr: int, count: int) -> Tensor:
+        return self.source.gaussian((1 + self.number, 1), (nr, count))

@@ -1,0 +1,78 @@
+"""What a link asks of a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol, runtime_checkable
+
+import torch
+from torch import Tensor, nn
+
+from ...fast.channel import SNR
+from .setting import Setting, Size
+
+
+class Model(Protocol):
+    """Any `nn.Module` with these two methods can be trained and evaluated."""
+
+    def transmit(self, images: Tensor, setting: Setting, snr_db: SNR) -> Tensor:
+        """Turn (B, 3, H, W) images in [0, 1] into antenna samples S, (B, Nt, k)."""
+
+    def receive(self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size) -> Tensor:
+        """Rebuild images of (height, width) pixels from Y, (B, Nr, k), and H, (B, Nr, Nt)."""
+
+
+@runtime_checkable
+class Compilable(Protocol):
+    """A model whose training can be compiled."""
+
+    def repeated_layers(self) -> list[nn.Module]:
+        """Return the layers that are worth compiling."""
+
+
+@runtime_checkable
+class HasHiddenMatrices(Protocol):
+    """A model that trains with Muon, and can be stored in 8 bits."""
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """Return the 2-D weights that map features to features."""
+
+
+def repeated_layers(model: nn.Module) -> list[nn.Module]:
+    """Return the layers that a model wants compiled, if any."""
+    return model.repeated_layers() if isinstance(model, Compilable) else []
+
+
+def hidden_matrices(model: nn.Module) -> list[Tensor]:
+    """Return a model's hidden matrices, if it names any."""
+    return model.hidden_matrices() if isinstance(model, HasHiddenMatrices) else []
+
+
+def as_model(module: nn.Module) -> Model:
+    """Refuse anything that is not a module with the two methods."""
+    methods = (getattr(module, name, None) for name in ("transmit", "receive"))
+    if not isinstance(module, nn.Module) or not all(map(callable, methods)):
+        raise TypeError(
+            f"a model is an nn.Module with transmit and receive methods, "
+            f"which {type(module).__name__} is not."
+        )
+    return module  # type: ignore[return-value]
+
+
+def device_of(module: nn.Module) -> torch.device:
+    """Return where a model's tensors are."""
+    return next((t.device for t in (*module.parameters(), *module.buffers())), torch.device("cpu"))
+
+
+@contextmanager
+def inference(model: nn.Module) -> Iterator[None]:
+    """Turn off gradients and training mode, then leave each layer as it was."""
+    modes = [(layer, layer.training) for layer in model.modules()]
+    try:
+        if any(mode for _, mode in modes):  # setting hundreds of modes takes milliseconds
+            model.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for layer, mode in modes:
+            if layer.training != mode:
+                layer.training = mode

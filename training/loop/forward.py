@@ -1,0 +1,38 @@
+"""A training step's draws, and its forward pass."""
+
+import torch
+from torch import Tensor, nn
+
+from ..link.channel import Channel
+from ..link.draws import BatchDraws
+from ..link.setting import Setting
+from ..link.simulate import Link, simulate
+
+
+class EndToEnd(nn.Module):
+    """`simulate` as the one module that torch can distribute."""
+
+    def __init__(self, model: nn.Module, channel: Channel) -> None:
+        super().__init__()
+        self.model, self.channel = model, channel
+        self._checked: set[Setting] = set()
+
+    def draw(
+        self,
+        images: Tensor,
+        setting: Setting,
+        snrs: tuple[float, float],
+        generator: torch.Generator,
+    ) -> list[Tensor]:
+        """Return each image's SNR and draws."""
+        snr_db = images.new_empty(len(images)).uniform_(*snrs, generator=generator)
+        k = setting.channel_uses((images.shape[2], images.shape[3]))
+        pilots = self.channel.receiver.overhead(setting, k)
+        return [snr_db, *BatchDraws.draw(generator, len(images), setting.nr, setting.nt, k, pilots)]
+
+    def forward(self, setting: Setting, images: Tensor, snr_db: Tensor, *drawn: Tensor) -> Tensor:
+        """Return the mean squared error of each image, for what `draw` has returned."""
+        link, is_new = Link(setting, snr_db, self.channel), setting not in self._checked
+        (reception,) = simulate(self.model, link, images, [BatchDraws(*drawn)], check=is_new)
+        self._checked.add(setting)
+        return (reception.images.float() - images).square().mean((1, 2, 3))

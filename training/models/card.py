@@ -1,0 +1,78 @@
+"""The model card: what a set of weights was trained for."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from ...reference import Code
+from ..link.setting import Coverage, Setting
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Curves = dict[Setting, dict[float, float]]
+"""Settings, each with its mean PSNR by SNR."""
+
+
+def latent_format(setting: Setting) -> tuple[Code | None, Fraction]:
+    """Return how symbols interfere, and their number per pixel value. Equal formats share weights.
+
+    After combining, every orthogonal design is one scalar fading channel, whatever Nr is.
+    """
+    return None if setting.code.is_orthogonal else setting.code, setting.code.rate * setting.ratio
+
+
+def nearest(setting: Setting, known: Iterable[Setting]) -> Setting:
+    """Return the known setting that is most like one: of its latent format, if there is any."""
+    wanted = latent_format(setting)
+
+    def distance(other: Setting) -> tuple[float | Fraction, ...]:
+        found = latent_format(other)
+        return (
+            found != wanted,
+            other.code.is_orthogonal != setting.code.is_orthogonal,
+            abs(math.log(other.nr / setting.nr)),
+            abs(other.nt - setting.nt),
+            abs(found[1] - wanted[1]),
+        )
+
+    return min(known, key=distance)
+
+
+@dataclass
+class ModelCard:
+    """It is a model's attribute `model_card`, and is stored with its weights.
+
+    Attributes:
+        name: What results call the model.
+        trained_for: The settings and SNR ranges of the latest training; empty before any.
+        validated: Validation curves of the schemes that compete for a link, for `auto`.
+    """
+
+    name: str
+    trained_for: Coverage = field(default_factory=dict)
+    validated: Curves = field(default_factory=dict)
+
+    def is_extrapolated(self, setting: Setting, snr_db: float) -> bool | None:
+        """Say whether the antennas or the SNR lie outside training; None if that is unknown."""
+        if not self.trained_for:
+            return None
+        return not any(
+            (latent_format(known), known.code.rate, known.nt, known.nr)
+            == (latent_format(setting), setting.code.rate, setting.nt, setting.nr)
+            and low <= snr_db <= high
+            for known, (low, high) in self.trained_for.items()
+        )
+
+
+def card_of(model: "nn.Module") -> ModelCard:
+    """Return a model's card. A user's own model has a blank one until it is trained or loaded."""
+    card = getattr(model, "model_card", None)
+    return card if isinstance(card, ModelCard) else ModelCard(type(model).__name__)
+
+
+def set_card(model: "nn.Module", card: ModelCard) -> None:
+    """Give any module a card."""
+    model.model_card = card  # type: ignore[assignment]
