@@ -1,0 +1,9 @@
+"""Bytes to QAM symbols and back, protected by 5G's LDPC codes and a CRC.
+
+Numba is loaded only when something is modulated or demodulated, and Sionna never.
+"""
+
+from .mcs import MCS, Mcs, required_snr_db, symbol_count
+from .modem import demodulate, modulate
+
+__all__ = ["MCS", "Mcs", "demodulate", "modulate", "required_snr_db", "symbol_count"]
