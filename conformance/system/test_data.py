@@ -12,7 +12,7 @@ import torch
 from PIL import Image, ImageCms
 
 from stjscc.training.data import cifar as cifar_source
-from stjscc.training.data.photos import read_photo
+from stjscc.training.data.pictures import read_photo
 from stjscc.training.data.splits import load_split
 
 SPLITS = ("train", "validation", "test")

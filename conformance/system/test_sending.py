@@ -15,7 +15,7 @@ from skimage.metrics import peak_signal_noise_ratio
 import stjscc
 from stjscc import Setting, reference
 from stjscc.training.cli import main
-from stjscc.training.data.photos import read_photo
+from stjscc.training.data.pictures import read_photo
 
 
 @pytest.fixture

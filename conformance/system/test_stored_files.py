@@ -12,7 +12,7 @@ import torch
 import stjscc
 from stjscc import Result, Setting, fast
 from stjscc.training.cli import main
-from stjscc.training.data.photos import read_photo
+from stjscc.training.data.pictures import read_photo
 from stjscc.training.sending.samples import load_reception
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"

@@ -54,7 +54,7 @@ def send(
         raise ValueError("--compare-snr needs --compare.")
     compared = [check_snr(each) for each in compare_snr or ()]
 
-    from ..data.photos import read_photo, write_photo
+    from ..data.pictures import read_photo, write_photo
     from ..sending.send import send as run_send
 
     fading = channel.resolve()
@@ -100,7 +100,7 @@ def transmit(
     """
     check_output(out, (".npz",), image)
 
-    from ..data.photos import read_photo
+    from ..data.pictures import read_photo
     from ..models.weights import fingerprint
     from ..sending.samples import Agreement, save_transmission
     from ..sending.send import transmit as run_transmit
@@ -131,7 +131,7 @@ def receive(
     """
     check_output(out, _LOSSLESS, *files)
 
-    from ..data.photos import write_photo
+    from ..data.pictures import write_photo
     from ..hardware import pick_device
     from ..models.weights import fingerprint, load
     from ..sending.samples import load_reception

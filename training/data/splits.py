@@ -16,7 +16,9 @@ from ..setting import CROP
 from ..storage import StrPath
 from . import cifar
 from .arrays import read_images
-from .photos import SUFFIXES, PhotoFiles, bundled_photos, cut_crops
+from .folders import PhotoFiles
+from .photos import bundled_photos, cut_crops
+from .pictures import SUFFIXES
 
 Data = StrPath | Tensor
 """`"bundled"`, `"cifar10"`, a path, or a (N, 3, H, W) tensor: 8-bit, or float in [0, 1]."""

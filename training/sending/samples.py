@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ... import fast
-from ..data.photos import MAX_PIXELS
+from ..data.pictures import MAX_PIXELS
 from ..setting import SNR_LIMITS, Setting, Size, check_snr
 from ..storage import check_format, replacing
 

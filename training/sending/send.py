@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ... import fast
 from ..channel import RAYLEIGH, Channel
-from ..data.photos import read_photo
+from ..data.pictures import read_photo
 from ..evaluation import draws
 from ..evaluation.metrics import mean_squared_error, psnr, to_pixels
 from ..models.interface import as_model, check_images, device_of, inference
