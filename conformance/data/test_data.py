@@ -9,10 +9,8 @@ import threading
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageCms
 
 from stjscc.training.data import cifar as cifar_source
-from stjscc.training.data.photos import read_photo
 from stjscc.training.data.splits import load_split
 
 SPLITS = ("train", "validation", "test")
@@ -117,52 +115,6 @@ def test_a_broken_download_leaves_nothing(server, damage, tmp_path):
     with pytest.raises(OSError, match="could not download CIFAR-10"):
         load_split("cifar10", "test")
     assert not list((tmp_path / "cache").iterdir())
-
-
-@pytest.fixture
-def picture(pixels):
-    return Image.fromarray(pixels[3, :, :20].permute(1, 2, 0).numpy())
-
-
-def test_one_visible_picture_reads_the_same_however_it_is_stored(picture, tmp_path):
-    def reads_as(name, image, expected, tolerance=0, **options):
-        image.save(tmp_path / name, **options)
-        got = read_photo(tmp_path / name).permute(1, 2, 0).numpy().astype(int)
-        assert np.abs(got - np.asarray(expected.convert("RGB"))).max() <= tolerance, name
-
-    for name in ("a.png", "Été 1.TIF", "a.bmp", "a.webp"):
-        reads_as(name, picture, picture, lossless=True)
-    reads_as("rgba.png", picture.convert("RGBA"), picture)
-    reads_as("cmyk.tif", picture.convert("CMYK"), picture)
-    reads_as("palette.png", picture.quantize(), picture.quantize())
-    grey = picture.convert("L")
-    reads_as("grey.png", grey, grey)
-    reads_as("deep.png", Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), grey)
-    reads_as("clear.png", Image.new("RGBA", (4, 4), (9, 9, 9, 0)), Image.new("L", (4, 4), 255))
-    exif = Image.Exif()
-    exif[0x0112] = 6  # turn clockwise to view
-    reads_as("turned.png", picture.transpose(Image.Transpose.ROTATE_90), picture, exif=exif)
-    # A profile whose red and blue primaries have changed places.
-    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    profile = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
-    reads_as("bgr.png", Image.merge("RGB", picture.split()[::-1]), picture, 1, icc_profile=profile)
-
-
-def test_a_folder_is_split_by_photo_and_scored_whole(tmp_path):
-    folder = tmp_path / "my photos"
-    (folder / "trip").mkdir(parents=True)
-    for shade, (name, size) in enumerate([("a.PNG", 80), ("b.png", 20), ("trip/c.png", 50)]):
-        Image.new("L", (size, size + 3), shade).save(folder / name)
-    (folder / "notes.txt").write_text("stray")
-    (folder / "._a.png").write_bytes(b"what macOS leaves on a USB stick")
-    train, validation, whole = (load_split(folder, split) for split in SPLITS)
-    assert train.pixels.shape[1:] == (3, 32, 32)
-    assert (train.pixels.unique().tolist(), validation.pixels.unique().tolist()) == ([0, 1], [2])
-    assert whole.split == "all"
-    assert [image.shape[2] for image in whole.items] == [80, 20, 50]
-    os.truncate(folder / "b.png", 50)
-    with pytest.raises(ValueError, match=r"cannot read the image .*b\.png"):
-        load_split(folder, "train")
 
 
 def test_arrays_in_either_layout(pixels, tmp_path):

@@ -55,7 +55,7 @@ def send(
         raise ValueError("--compare-snr needs --compare.")
     compared = [check_snr(each) for each in compare_snr or ()]
 
-    from ..data.photos import read_photo, write_photo
+    from ..data.pictures import read_photo, write_photo
     from ..sending.send import send as run_send
 
     fading = channel.resolve()
@@ -101,7 +101,7 @@ def transmit(
     """
     check_output(out, (".npz",), image)
 
-    from ..data.photos import read_photo
+    from ..data.pictures import read_photo
     from ..sending.samples import transmit_to_file
 
     model, link, trained = open_model(weights, _or_auto(setting), device)
@@ -128,7 +128,7 @@ def receive(
     """
     check_output(out, _LOSSLESS, *files)
 
-    from ..data.photos import write_photo
+    from ..data.pictures import write_photo
     from ..hardware import pick_device
     from ..models.weights import load
     from ..sending.samples import receive_from_files

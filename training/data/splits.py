@@ -14,7 +14,9 @@ from torch import Tensor
 from ..formats.atomic import StrPath
 from . import CROP, cifar
 from .arrays import read_images
-from .photos import SUFFIXES, PhotoFiles, bundled_photos, check_images, cut_crops
+from .folders import PhotoFiles
+from .photos import bundled_photos, cut_crops
+from .pictures import SUFFIXES, check_images
 
 Data = StrPath | Tensor
 """`"bundled"`, `"cifar10"`, a path, or a (N, 3, H, W) tensor: 8-bit, or float in [0, 1]."""

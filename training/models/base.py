@@ -14,7 +14,7 @@ from ...fast.channel import SNR
 from ...fast.learned import AnyCode
 from ...reference import LEARNED
 from ..data import CROP
-from ..data.photos import check_images
+from ..data.pictures import check_images
 from ..link.grid import PATCH
 from ..link.setting import Coverage, Setting, Size
 from .card import ModelCard, latent_format, nearest

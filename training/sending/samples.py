@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ... import fast
-from ..data.photos import MAX_PIXELS
+from ..data.pictures import MAX_PIXELS
 from ..evaluation.metrics import to_pixels
 from ..formats.atomic import replacing
 from ..formats.versioned import check_format, read_json, validate

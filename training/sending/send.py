@@ -1,15 +1,12 @@
 """Send one photo through a drawn channel. Memory stays a small multiple of the photo's."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-import torch
 from torch import Tensor, nn
 
 from ... import fast
-from ..data.photos import check_images, read_photo
+from ..data.pictures import Picture, as_pixels
 from ..evaluation.metrics import mean_squared_error, psnr, to_pixels
-from ..formats.atomic import StrPath
 from ..link.channel import RAYLEIGH, Channel
 from ..link.draws import SeededDraws
 from ..link.model import device_of, inference
@@ -40,7 +37,7 @@ class Delivery:
 
 
 def send(
-    image: StrPath | Tensor,
+    image: Picture,
     setting: Setting = Setting(AUTO),  # noqa: B008
     snr_db: float = 13.0,
     *,
@@ -51,7 +48,7 @@ def send(
     """Send one picture of any size over one channel draw.
 
     Args:
-        image: An image file, or a (3, H, W) tensor: 8-bit, or float in [0, 1].
+        image: An image file, a Pillow image, a NumPy array, or a (3, H, W) tensor.
         setting: The scheme, antennas and ratio. By default the model's best for 2×2 at 1/8.
         snr_db: The channel's mean SNR.
         channel: The fading, and any pilots.
@@ -61,7 +58,7 @@ def send(
     snr_db = check_snr(snr_db)
     model = load() if model is None else model
     link, device = Link(choose(model, setting, snr_db), snr_db, channel), device_of(model)
-    draws, pixels = SeededDraws(seed, range(1), device=device), _as_pixels(image)[None]
+    draws, pixels = SeededDraws(seed, range(1), device=device), as_pixels(image)[None]
     with inference(model):
         (reception,) = simulate(model, link, pixels.to(device), draws)
     received = to_pixels(reception.images).cpu()
@@ -72,14 +69,3 @@ def send(
         capacity=float(fast.capacity(reception.H[0], snr_db)),
         setting=link.setting,
     )
-
-
-def _as_pixels(image: StrPath | Tensor) -> Tensor:
-    if not isinstance(image, Tensor):
-        return read_photo(Path(image).expanduser())
-    if image.ndim != 3 or len(image) != 3 or not image.numel():
-        raise ValueError(f"the image must be of shape (3, H, W), not {tuple(image.shape)}.")
-    if image.dtype == torch.uint8:
-        return image.cpu()
-    check_images(image[None])
-    return to_pixels(image.detach()[None])[0].cpu()
