@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .training.loop.train import train as train
     from .training.models.compact.model import CompactModel as CompactModel
     from .training.models.paper import PaperModel as PaperModel
+    from .training.models.photo.model import PhotoModel as PhotoModel
     from .training.models.selection import choose as choose
     from .training.models.weights import load as load
     from .training.sending.send import send as send
@@ -31,6 +32,7 @@ _HOMES = {
     "Channel": "link.channel",
     "CompactModel": "models.compact.model",
     "PaperModel": "models.paper",
+    "PhotoModel": "models.photo.model",
     "Result": "evaluation.result",
     "Setting": "link.setting",
     "choose": "models.selection",

@@ -13,7 +13,7 @@ from ..models.selection import supported
 
 if TYPE_CHECKING:
     from ..link.channel import Channel
-    from ..models.base import PatchModel
+    from ..models.base import BuiltInModel
 
 FIGURES = (".png", ".pdf", ".svg")
 
@@ -131,7 +131,7 @@ class ScoreOptions:
 
 def open_model(
     weights: Path | None, options: SettingOptions, device: str | None
-) -> tuple["PatchModel", Setting, tuple[float, float]]:
+) -> tuple["BuiltInModel", Setting, tuple[float, float]]:
     """Return the model on its device, the setting that was meant, and the SNRs it is meant for."""
     from ..hardware import pick_device
     from ..models.weights import load

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ..link.channel import Channel
-    from ..models.base import PatchModel
+    from ..models.base import BuiltInModel
 
 _LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".webp")
 
@@ -142,12 +142,12 @@ def _or_auto(setting: SettingOptions) -> SettingOptions:
 
 
 def _settle(
-    model: "PatchModel", link: Setting, typed: float | None, trained: tuple[float, float]
+    model: "BuiltInModel", link: Setting, typed: float | None, trained: tuple[float, float]
 ) -> tuple[Setting, float]:
     """Return the scheme and the SNR to code for."""
     snr_db = check_snr(sum(trained) / 2 if typed is None else typed)
     link = choose(model, link, snr_db)
-    if model.model_card.is_extrapolated(link, snr_db):
+    if model.model_card.is_extrapolated(link, snr_db, {}):
         terminal.notes.print(
             f"Extrapolated: the model was not trained for {link} at {snr_db:g} dB."
         )
@@ -155,7 +155,7 @@ def _settle(
 
 
 def _compare(
-    model: "PatchModel",
+    model: "BuiltInModel",
     pixels: "Tensor",
     link: Setting,
     channel: "Channel",

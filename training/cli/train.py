@@ -19,7 +19,7 @@ class TrainingOptions:
     Attributes:
         data: bundled, cifar10, or the path of CIFAR-10, a folder of images or a .npy file.
             [default: bundled]
-        model: The small, fast network or the paper's. [default: compact]
+        model: The network for thumbnails, the one for photos, or the paper's. [default: compact]
         minutes: The budget in time. [default: 10, and none for the paper's model]
         steps: The budget in updates, which makes a run repeatable.
         photos: Also train on large crops of these, so that power is shared well across a photo.
@@ -34,7 +34,7 @@ class TrainingOptions:
     """
 
     data: str | None = None
-    model: Literal["compact", "paper"] | None = None
+    model: Literal["compact", "photo", "paper"] | None = None
     minutes: float | None = None
     steps: int | None = None
     photos: str | None = None

@@ -15,6 +15,7 @@ from ..formats.atomic import StrPath
 from . import CROP, cifar
 from .arrays import read_images
 from .folders import PhotoFiles
+from .graphics import draw_graphics
 from .photos import bundled_photos, cut_crops
 from .pictures import SUFFIXES, check_images
 
@@ -24,6 +25,7 @@ Data = StrPath | Tensor
 _MOST_CROPS = {"train": 100_000, "validation": 5_000, "test": 5_000}
 _TENSOR = "a tensor of shape"
 _PHOTO_SIDE, _MOST_PHOTO_CROPS = 4 * CROP, 4_000
+_PHOTO_MODEL_CROPS, _PHOTO_MODEL_CHECKS = 20_000, 16
 
 
 @dataclass(frozen=True)
@@ -111,15 +113,23 @@ def load_split(data: Data, split: str) -> Images:
 def load_training_data(data: Data, photos: Data | None) -> TrainingData:
     """Load all that a run needs. No test image is read, and no validation photo is cropped."""
     train, validation = load_split(data, "train").pixels, load_split(data, "validation")
-    crops = None if photos is None else _photo_crops(photos)
-    checksum = 0
-    for source, pixels in ((data, train), (photos, crops)):
-        # The bundled photos are known by name: their bytes can change with the JPEG library.
-        if source is not None and pixels is not None:
-            is_bundled = data_name(source) == "bundled"
-            content = b"bundled" if is_bundled else pixels.contiguous().numpy().data
-            checksum = zlib.crc32(content, checksum)
+    checksum, crops = _checksum(data, train, 0), None
+    if photos is not None:
+        crops = _photo_crops(photos, "train", _MOST_PHOTO_CROPS)
+        checksum = _checksum(photos, crops, checksum)
     return TrainingData(train, validation, crops, checksum)
+
+
+def load_photo_data(data: Data, photos: Data | None) -> TrainingData:
+    """Load large crops for the photo model. One in twelve is a drawing."""
+    if photos is not None:
+        raise ValueError("the photo model takes its photos as the data. Leave out `photos`.")
+    train = _photo_crops(data, "train", _PHOTO_MODEL_CROPS)
+    validation = _photo_crops(data, "validation", _PHOTO_MODEL_CHECKS, 2 * _PHOTO_SIDE)
+    checksum = _checksum(data, train, 0)
+    train = torch.cat([train, draw_graphics(len(train) // 11, _PHOTO_SIDE)])
+    held_out = Images(data_name(data), "validation", validation[:_PHOTO_MODEL_CHECKS])
+    return TrainingData(train, held_out, None, checksum)
 
 
 def select(data: Data | Images, split: str, limit: int | None = None) -> Images:
@@ -142,14 +152,20 @@ def _divide(items: Tensor | PhotoFiles, name: str) -> dict[str, Tensor | PhotoFi
     return {"train": items[:-held_out], "validation": items[-held_out:]}
 
 
-def _photo_crops(photos: Data) -> Tensor:
+def _checksum(source: Data, pixels: Tensor, start: int) -> int:
+    # The bundled photos are known by name: their bytes can change with the JPEG library.
+    is_bundled = data_name(source) == "bundled"
+    return zlib.crc32(b"bundled" if is_bundled else pixels.contiguous().numpy().data, start)
+
+
+def _photo_crops(photos: Data, split: str, most: int, side: int = _PHOTO_SIDE) -> Tensor:
     name = data_name(photos)
     if name == "bundled":
-        return cut_crops(bundled_photos("train"), _MOST_PHOTO_CROPS, _PHOTO_SIDE)
-    items = _divide(_open(photos, name, test=False)[0], name)["train"]
+        return cut_crops(bundled_photos(split), most, side)
+    items = _divide(_open(photos, name, test=False)[0], name)[split]
     if isinstance(items, Tensor) and min(items.shape[2:]) < _PHOTO_SIDE:
         raise ValueError(f"photos need {_PHOTO_SIDE} pixels a side, which those of {name} lack.")
-    return cut_crops(items[:: 1 + len(items) // _MOST_PHOTO_CROPS], _MOST_PHOTO_CROPS, _PHOTO_SIDE)
+    return cut_crops(items[:: 1 + len(items) // most], most, side)
 
 
 def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | PhotoFiles, bool]:

@@ -72,6 +72,8 @@ def evaluate(
             with inference(model):
                 for reception in simulate(model, link, pixels, realisations):
                     scores = score(pixels, to_pixels(reception.images), structural=structural)
+                    if reception.lost is not None:
+                        scores["outage"] = reception.lost.double()
                     trials.append({name: column[:, None].cpu() for name, column in scores.items()})
                     channel_uses += reception.uses * len(pixels)
                     values += pixels.numel()
@@ -85,7 +87,11 @@ def evaluate(
         details["schemes"] = [link.setting.label for link in links.values()]
     return Result(
         points=[
-            summarize(snr, concatenate(batches[snr]), card.is_extrapolated(link.setting, snr))
+            summarize(
+                snr,
+                concatenate(batches[snr]),
+                card.is_extrapolated(link.setting, snr, channel.arguments()),
+            )
             for snr, link in links.items()
         ],
         method=card.name,

@@ -5,14 +5,14 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..link.setting import AUTO, Setting
-from ..models.base import PatchModel
+from ..models.base import BuiltInModel
 from ..models.selection import choose
 from .curves import COLOURS, label_axes, plain
 
 _STEP_DB = 0.1
 
 
-def scheme_map(model: PatchModel) -> Figure:
+def scheme_map(model: BuiltInModel) -> Figure:
     """Draw a bar for each link with rival schemes, coloured by the best one at each SNR."""
     curves = model.model_card.validated
     links = {Setting(AUTO, s.nt, s.nr, s.ratio): curve for s, curve in curves.items()}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ...fast.channel import SNR
+from .channel import Channel
 from .setting import Setting, Size
 
 
@@ -35,6 +36,29 @@ class HasHiddenMatrices(Protocol):
 
     def hidden_matrices(self) -> list[Tensor]:
         """Return the 2-D weights that map features to features."""
+
+
+@runtime_checkable
+class ChannelAware(Protocol):
+    """A model that codes for the channel's statistics."""
+
+    def for_channel(self, channel: Channel) -> nn.Module:
+        """Return the same weights, told them."""
+
+
+@runtime_checkable
+class HasDigitalPart(Protocol):
+    """A model that knows when its bits did not arrive."""
+
+    def receive_with_losses(
+        self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size
+    ) -> tuple[Tensor, Tensor]:
+        """Return what `receive` does, and for each image whether they were lost."""
+
+
+def for_channel(model: nn.Module, channel: Channel) -> nn.Module:
+    """Tell a model the channel's statistics, if it has a use for them."""
+    return model.for_channel(channel) if isinstance(model, ChannelAware) else model
 
 
 def repeated_layers(model: nn.Module) -> list[nn.Module]:

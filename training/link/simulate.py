@@ -10,7 +10,7 @@ from ... import fast
 from ...fast.channel import SNR
 from .channel import RAYLEIGH, Channel
 from .draws import Draws
-from .model import as_model
+from .model import HasDigitalPart, as_model, for_channel
 from .setting import Setting, Size
 
 _AT_A_TIME = 2**21  # received samples of an image, so that a photo's are not copied whole
@@ -49,11 +49,13 @@ class Reception:
         images: As received, (B, 3, H, W).
         H: The channel that each of them met.
         uses: The channel uses that each took, pilots included.
+        lost: Whether each one's digital part was lost; None for a model without one.
     """
 
     images: Tensor
     H: Tensor
     uses: int
+    lost: Tensor | None
 
 
 def simulate(
@@ -80,14 +82,15 @@ def simulate(
         if link.assumed_snr_db is not None:
             loss = 10 ** ((link.snr_db - link.assumed_snr_db) / 20)
             known = known * (loss[:, None, None] if isinstance(loss, Tensor) else loss)
-        yield Reception(receive(model, link, Y, known, size), H, S.shape[2] + overhead)
+        received, lost = receive(model, link, Y, known, size)
+        yield Reception(received, H, S.shape[2] + overhead, lost)
 
 
 def transmit(model: nn.Module, link: Link, images: Tensor, *, check: bool = True) -> Tensor:
     """Return S, or refuse one that takes more bandwidth or power than the setting grants."""
     setting, size = link.setting, (images.shape[2], images.shape[3])
     images = images.float().div_(255) if images.dtype == torch.uint8 else images
-    S = as_model(model).transmit(images, setting, link.told(images))
+    S = as_model(for_channel(model, link.channel)).transmit(images, setting, link.told(images))
     if not check:
         return S
     nt, k = setting.nt, setting.channel_uses(size)
@@ -105,12 +108,18 @@ def transmit(model: nn.Module, link: Link, images: Tensor, *, check: bool = True
     return S
 
 
-def receive(model: nn.Module, link: Link, Y: Tensor, H: Tensor, size: Size) -> Tensor:
-    """Rebuild images from Y = √P H S + N, where the noise has unit variance."""
-    images = as_model(model).receive(Y, H, link.setting, link.told(Y), size=size)
+def receive(
+    model: nn.Module, link: Link, Y: Tensor, H: Tensor, size: Size
+) -> tuple[Tensor, Tensor | None]:
+    """Rebuild images from Y = √P H S + N with unit noise, and say whose bits were lost."""
+    model, lost = for_channel(model, link.channel), None
+    if isinstance(model, HasDigitalPart):
+        images, lost = model.receive_with_losses(Y, H, link.setting, link.told(Y), size)
+    else:
+        images = as_model(model).receive(Y, H, link.setting, link.told(Y), size=size)
     if images.shape != (shape := (len(Y), 3, *size)):
         raise ValueError(f"receive must return {shape}, not {tuple(images.shape)}.")
-    return images
+    return images, lost
 
 
 def _propagate(S: Tensor, H: Tensor, snr_db: SNR, noise: Tensor) -> Tensor:

@@ -41,21 +41,20 @@ class Batches:
         return batch / 255
 
 
-class PhotoBatches(Batches):
-    """Large crops, with about as many pixels in a batch as `beside` has, for `parts` processes.
-
-    Photos are few, so they are also turned, and some have their red and blue exchanged.
-    """
-
-    def __init__(self, pixels: Tensor, beside: Batches, parts: int) -> None:
-        size = parts * max(1, beside.size * CROP**2 // (pixels.shape[2] ** 2 * parts))
-        pixels = pixels if len(pixels) >= size else pixels.repeat(size, 1, 1, 1)
-        super().__init__(pixels, size, beside.seed, flips=beside.flips)
+class TurnedBatches(Batches):
+    """Photos are few, so they are also turned, and some have their red and blue exchanged."""
 
     def __getitem__(self, step: int) -> Tensor:
         turns, colours = np.random.default_rng((self.seed, step, 1)).integers(4, size=2)
         batch = super().__getitem__(step).rot90(int(turns), (2, 3))
         return batch if colours else batch.flip(1)
+
+
+def photo_batches(pixels: Tensor, beside: Batches, parts: int) -> Batches:
+    """Return batches of large crops with about the pixels of `beside`'s, for `parts` processes."""
+    size = parts * max(1, beside.size * CROP**2 // (pixels.shape[2] ** 2 * parts))
+    pixels = pixels if len(pixels) >= size else pixels.repeat(size, 1, 1, 1)
+    return TurnedBatches(pixels, size, beside.seed, flips=beside.flips)
 
 
 def batch_for(

@@ -7,6 +7,7 @@ from ..link.channel import Channel
 from ..link.draws import BatchDraws
 from ..link.setting import Setting
 from ..link.simulate import Link, simulate
+from ..models.photo.model import PhotoModel
 
 
 class EndToEnd(nn.Module):
@@ -30,9 +31,34 @@ class EndToEnd(nn.Module):
         pilots = self.channel.receiver.overhead(setting, k)
         return [snr_db, *BatchDraws.draw(generator, len(images), setting.nr, setting.nt, k, pilots)]
 
-    def forward(self, setting: Setting, images: Tensor, snr_db: Tensor, *drawn: Tensor) -> Tensor:
-        """Return the mean squared error of each image, for what `draw` has returned."""
+    def forward(
+        self, setting: Setting, images: Tensor, snr_db: Tensor, *drawn: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each image's term of the loss and its mean squared error, which are the same."""
         link, is_new = Link(setting, snr_db, self.channel), setting not in self._checked
         (reception,) = simulate(self.model, link, images, [BatchDraws(*drawn)], check=is_new)
         self._checked.add(setting)
-        return (reception.images.float() - images).square().mean((1, 2, 3))
+        mse = (reception.images.float() - images).square().mean((1, 2, 3))
+        return mse, mse
+
+
+class ThroughSurrogate(nn.Module):
+    """The same for the photo model, whose real link has no gradients and serves any setting."""
+
+    def __init__(self, model: PhotoModel) -> None:
+        super().__init__()
+        self.networks = model.networks
+
+    def draw(
+        self,
+        images: Tensor,
+        setting: Setting,
+        snrs: tuple[float, float],
+        generator: torch.Generator,
+    ) -> list[Tensor]:
+        """Return each crop's operating point and noise."""
+        return self.networks.draw(images, generator)
+
+    def forward(self, setting: Setting, images: Tensor, *drawn: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each crop's objective and its mean squared error."""
+        return self.networks(images, *drawn)

@@ -17,8 +17,9 @@ from ..link.model import as_model
 from ..link.setting import Coverage, Setting
 from ..link.snr import DEFAULT_SNR_RANGE, Snrs, snr_range
 from ..models import weights
-from ..models.base import PatchModel
+from ..models.base import BuiltInModel
 from ..models.card import card_of
+from ..models.photo.model import PhotoModel
 from ..models.selection import expand
 from ..models.weights import Architecture, HeadRecord
 from .config import Config, TrainedSetting
@@ -79,12 +80,15 @@ class Request:
             channel.check(each)
         network = self._network(model, config.coverage, (saved or base).model, saved is not None)
         config.model = Architecture.of(network)
+        name = config.model.name
 
-        config.recipe = config.recipe or ("paper" if config.model.name == "paper" else "budget")
+        config.recipe = config.recipe or (name if name in RECIPES else "budget")
         if config.recipe not in RECIPES:
             raise ValueError(
                 f"unknown recipe {config.recipe!r}. Choose from: {', '.join(RECIPES)}."
             )
+        if (config.recipe == "photo") != isinstance(network, PhotoModel):
+            raise ValueError("the photo model and the photo recipe go only with each other.")
         config.batch_size = config.batch_size or RECIPES[config.recipe].batch_size
         if config.recipe != "paper" and not (config.minutes or config.steps):
             config.minutes = DEFAULT_MINUTES * len(config.settings)
@@ -101,7 +105,7 @@ class Request:
             return {each: snr_range(snrs) for s, snrs in setting.items() for each in expand(s)}
         if setting is None:
             setting = list(known) or (
-                model.settings if isinstance(model, PatchModel) else Setting()
+                model.settings if isinstance(model, BuiltInModel) else Setting()
             )
         return {
             each: known.get(each, known.get(given, DEFAULT_SNR_RANGE))
@@ -135,7 +139,7 @@ class Request:
             as_model(model)
             if self.width is not None:
                 raise ValueError("width applies only to a model that is given by name.")
-            if isinstance(model, PatchModel):
+            if isinstance(model, BuiltInModel):
                 model.prepare_for(coverage)
             return model
         shape = base or Architecture()

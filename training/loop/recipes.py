@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from ..data.splits import load_photo_data, load_training_data
 from ..link.model import hidden_matrices
 from .muon import Muon
 
@@ -18,13 +19,16 @@ class Recipe(ABC):
     most_epochs: ClassVar[int | None]
     """None for a recipe that follows the budget and takes no note of epochs."""
 
+    load = staticmethod(load_training_data)
+    """Returns the images to train on, from the data and the photos."""
+
     @abstractmethod
     def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
         """Set up the optimisers. `dtype` is the precision that the hardware is fast at."""
 
     @abstractmethod
-    def loss(self, mse: Tensor) -> Tensor:
-        """Reduce each image's mean squared error to the loss."""
+    def loss(self, errors: Tensor) -> Tensor:
+        """Reduce each image's mean squared error, or its surrogate's objective, to the loss."""
 
     @abstractmethod
     def update(self, step: int, spent: float) -> None:
@@ -48,8 +52,8 @@ class PaperRecipe(Recipe):
         self.adam = torch.optim.Adam(model.parameters(), learning_rate or 1e-4, fused=True)
         self.plateau = _Plateau()
 
-    def loss(self, mse: Tensor) -> Tensor:
-        return mse.mean()
+    def loss(self, errors: Tensor) -> Tensor:
+        return errors.mean()
 
     def update(self, step: int, spent: float) -> None:
         self.adam.step()
@@ -101,9 +105,9 @@ class BudgetRecipe(Recipe):
         if hidden:
             self.optimizers.append(Muon(hidden, 2.5 * rate, weight_decay=0.02, dtype=dtype))
 
-    def loss(self, mse: Tensor) -> Tensor:
+    def loss(self, errors: Tensor) -> Tensor:
         # The floor is about the error of rounding to 8 bits, below which nothing is gained.
-        return (mse + 1e-6).log().mean()
+        return (errors + 1e-6).log().mean()
 
     def update(self, step: int, spent: float) -> None:
         nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
@@ -119,4 +123,16 @@ class BudgetRecipe(Recipe):
         return self.optimizers
 
 
-RECIPES: dict[str, type[Recipe]] = {"budget": BudgetRecipe, "paper": PaperRecipe}
+class PhotoRecipe(BudgetRecipe):
+    """The same schedule for the photo model, which brings its own objective, on large crops."""
+
+    batch_size = 4
+    load = staticmethod(load_photo_data)
+
+    def loss(self, errors: Tensor) -> Tensor:
+        return errors.mean()
+
+
+RECIPES: dict[str, type[Recipe]] = {
+    "budget": BudgetRecipe, "paper": PaperRecipe, "photo": PhotoRecipe
+}  # fmt: skip

@@ -1,14 +1,14 @@
 """`stjscc.train`: from a few choices to a finished run folder."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from .. import hardware
-from ..data.splits import Data, data_name, load_training_data
+from ..data.splits import Data, data_name
 from ..evaluation.result import Result
 from ..formats.atomic import StrPath
 from ..link.channel import Channel
@@ -16,11 +16,12 @@ from ..link.model import repeated_layers
 from ..link.setting import Setting
 from ..link.snr import Snrs
 from ..models import weights as weights_file
-from ..models.card import ModelCard, card_of, set_card
+from ..models.card import card_of, set_card
 from .config import Config
 from .folder import RunFolder
 from .plan import Request, Settings
 from .processes import Processes
+from .recipes import RECIPES
 from .replay import check_replayable
 from .report import write_report
 from .trainer import Status, Trainer
@@ -78,8 +79,8 @@ def train(
     process group is set up, every process in it must make this call, and they share each batch.
 
     Args:
-        model: `"compact"` (the default), `"paper"`, or any module with `transmit` and `receive`,
-            which is moved to the device and trained in place.
+        model: `"compact"` (the default), `"photo"`, `"paper"`, or any module with `transmit` and
+            `receive`, which is moved to the device and trained in place.
         setting: One setting, several to take in turn, or a mapping from each to its SNR range.
             By default the model's own, or Alamouti 2×2 at ratio 1/8. `auto` stands for
             multiplexing and the orthogonal designs.
@@ -133,9 +134,8 @@ def train(
         chosen, network = request.resolve(earlier if config is None else Config.load(config), saved)
         if earlier:
             chosen.check_continues(earlier)
-        images = load_training_data(
-            chosen.data if data is None else data, chosen.photos if photos is None else photos
-        )
+        sources = chosen.data if data is None else data, chosen.photos if photos is None else photos
+        images = RECIPES[str(chosen.recipe)].load(*sources)
         if earlier is None:  # another run may have taken the folder while the data loaded
             processes.on_first(lambda: folder.earlier_config(resume=False))
         trainer = Trainer(
@@ -149,8 +149,13 @@ def _complete(
 ) -> Run:
     """Train whatever is left of a run, and report on its best weights."""
     model, config, folder = trainer.model, trainer.config, trainer.folder
-    on_first, name = trainer.processes.on_first, card_of(model).name
-    set_card(model, ModelCard(name, config.coverage))
+    on_first, card = trainer.processes.on_first, card_of(model)
+    if trainer.log.checks:  # the weights that the run began from are not read again
+        card = on_first(lambda: weights_file.read(folder.weights)[0].card(card))
+    data = list(dict.fromkeys(filter(None, [*card.data, config.data, config.photos])))
+    channel = trainer.channel.arguments()
+    card = replace(card, trained_for=config.coverage, validated={}, channel=channel, data=data)
+    set_card(model, card)
     if compile is None:
         is_long = (config.minutes or 0) >= _COMPILE_FROM_MINUTES
         compile = is_long or (config.steps or 0) >= _COMPILE_FROM_STEPS
@@ -161,7 +166,7 @@ def _complete(
     header, tensors = on_first(lambda: weights_file.read(folder.weights))
     model.load_state_dict(tensors)
     model.eval().zero_grad()
-    set_card(model, header.card(name))
+    set_card(model, header.card(card))
     curves, card = on_first(lambda: (write_report(trainer, keep=is_finished), card_of(model)))
     set_card(model, card)  # which the report may have added to
     return Run(model, folder.path, trainer.log.checks, curves)

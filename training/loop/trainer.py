@@ -21,10 +21,11 @@ from ..link.channel import Channel
 from ..link.model import device_of, repeated_layers
 from ..link.setting import Setting
 from ..models import weights
-from .batches import Batches, PhotoBatches, batch_for, derive_seed
+from ..models.photo.model import PhotoModel
+from .batches import Batches, TurnedBatches, batch_for, derive_seed, photo_batches
 from .config import Config
 from .folder import RunFolder
-from .forward import EndToEnd
+from .forward import EndToEnd, ThroughSurrogate
 from .processes import Processes
 from .recipes import RECIPES
 from .replay import Replay
@@ -73,9 +74,8 @@ class Trainer:
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, dtype == torch.bfloat16)
         self.recipe = RECIPES[str(config.recipe)](model, config.learning_rate, dtype)
         size = config.batch_size or self.recipe.batch_size
-        self.batches = Batches(
-            data.train.to(self.device), size, config.seed, flips=self.recipe.flips
-        )
+        kind = TurnedBatches if isinstance(model, PhotoModel) else Batches
+        self.batches = kind(data.train.to(self.device), size, config.seed, flips=self.recipe.flips)
         if self.batches.size % processes.size:
             raise ValueError(
                 f"{processes.size} processes cannot share a batch of {self.batches.size} images. "
@@ -83,10 +83,14 @@ class Trainer:
             )
         self.photos = None
         if data.photos is not None:
-            self.photos = PhotoBatches(data.photos.to(self.device), self.batches, processes.size)
+            self.photos = photo_batches(data.photos.to(self.device), self.batches, processes.size)
         self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
         self.cycle = config.cycle()
-        self.end_to_end = EndToEnd(model, self.channel)
+        self.end_to_end = (
+            ThroughSurrogate(model)
+            if isinstance(model, PhotoModel)
+            else EndToEnd(model, self.channel)
+        )
         self.forward: nn.Module = self.end_to_end
         self.replay = Replay(model.parameters(), self.device) if cuda_graph else operator.call
         self.parts = [model, *self.recipe.parts()]
@@ -183,8 +187,8 @@ class Trainer:
     def _differentiate(self, setting: Setting, inputs: list[Tensor]) -> Tensor:
         """Set the gradients, and return the loss and the mean PSNR."""
         with self.autocast:
-            mse = self.forward(setting, *inputs)
-        loss = self.recipe.loss(mse)
+            errors, mse = self.forward(setting, *inputs)
+        loss = self.recipe.loss(errors)
         self.model.zero_grad()
         loss.backward()
         return torch.stack([loss, psnr(mse).mean()]).detach()

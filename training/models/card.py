@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...reference import Code
+from ..link.records import ChannelRecord
 from ..link.setting import Coverage, Setting
 
 if TYPE_CHECKING:
@@ -41,6 +42,13 @@ def nearest(setting: Setting, known: Iterable[Setting]) -> Setting:
     return min(known, key=distance)
 
 
+class Envelope(NamedTuple):
+    """The ratios and SNRs within which weights serve every scheme, antenna count and channel."""
+
+    ratios: tuple[Fraction, Fraction]
+    snr_db: tuple[float, float]
+
+
 @dataclass
 class ModelCard:
     """It is a model's attribute `model_card`, and is stored with its weights.
@@ -49,16 +57,29 @@ class ModelCard:
         name: What results call the model.
         trained_for: The settings and SNR ranges of the latest training; empty before any.
         validated: Validation curves of the schemes that compete for a link, for `auto`.
+        channel: That of the latest training, if it was recorded.
+        data: The data sets that the weights have been trained on, as far as they were recorded.
+        envelope: Of a model whose training does not depend on its settings.
     """
 
     name: str
     trained_for: Coverage = field(default_factory=dict)
     validated: Curves = field(default_factory=dict)
+    channel: ChannelRecord | None = None
+    data: list[str] = field(default_factory=list)
+    envelope: Envelope | None = None
 
-    def is_extrapolated(self, setting: Setting, snr_db: float) -> bool | None:
-        """Say whether the antennas or the SNR lie outside training; None if that is unknown."""
+    def is_extrapolated(
+        self, setting: Setting, snr_db: float, channel: ChannelRecord
+    ) -> bool | None:
+        """Say whether the antennas, SNR or channel lie outside training; None if unknown."""
+        if self.envelope:
+            (least, most), (low, high) = self.envelope
+            return not (least <= setting.ratio <= most and low <= snr_db <= high)
         if not self.trained_for:
             return None
+        if channel != (self.channel or {}):  # weights that do not say count as Rayleigh's
+            return True
         return not any(
             (latent_format(known), known.code.rate, known.nt, known.nr)
             == (latent_format(setting), setting.code.rate, setting.nt, setting.nr)

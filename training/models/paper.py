@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from ... import fast
 from ..link.setting import Setting, Size
-from .base import PatchModel
 from .card import latent_format
+from .patch_model import PatchModel
 
 
 class GDN(nn.Module):
@@ -118,6 +118,7 @@ class PaperModel(PatchModel):
 
     def __init__(self, settings: Setting | Iterable[Setting], width: int = 256) -> None:
         super().__init__(settings, width=width)
+        self._check_size(blocks=30)
         if len(set(map(latent_format, self.settings))) > 1:
             raise ValueError("the paper's model serves one scheme and ratio; compact serves many.")
         setting, w, CA = self.settings[0], width, ChannelAttention

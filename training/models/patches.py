@@ -1,6 +1,6 @@
-"""Between pixels and the grid of patches that the compact model works on."""
+"""Between pixels and the grid of patches that the networks work on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
@@ -14,8 +14,12 @@ from ..link.grid import PATCH, Size
 
 COEFFICIENTS = 3 * PATCH**2
 
+OPPONENT_COLOURS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+
 WINDOW = CROP // PATCH
 """Patches a side of an attention window: a token looks as far as it can in a training image."""
+
+Window = tuple[slice, slice]
 
 _TILE = 192  # patches a side: 768 pixels
 _CACHED = 2048  # patches whose features fit a CPU's cache
@@ -30,12 +34,11 @@ class PatchTransform(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        colours = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
         cosines, u = dct(np.eye(PATCH), axis=0, norm="ortho"), np.arange(PATCH)
         # A rough fit to CIFAR-10's training images, whose pixels have a spread of 1/4.
         spread = np.outer([6, 1.5, 0.8], 1 / (1 + 3 * np.hypot(u[:, None], u) ** 1.4)).ravel()
         order = np.argsort(-spread.round(9), kind="stable")
-        basis = np.kron(colours, np.kron(cosines, cosines))[order]
+        basis = np.kron(OPPONENT_COLOURS, np.kron(cosines, cosines))[order]
         gain = 4 / np.sqrt(spread[order, None] * spread.mean())
         self.analysis = nn.Buffer(torch.tensor(basis * gain).float(), persistent=False)
         self.synthesis = nn.Buffer(torch.tensor((basis / gain).T).float(), persistent=False)
@@ -83,14 +86,23 @@ def fill_by_tiles(
     """
     count, rows, columns = grid.shape[:3]
     step = max(1, _CACHED // (rows * columns)) if is_cpu_inference(grid) else count
-    for first, *corner in product(
-        range(0, count, step), range(0, rows, _TILE), range(0, columns, _TILE)
-    ):
+    for first in range(0, count, step):
         some = slice(first, first + step)
-        tile = [slice(start, start + _TILE) for start in corner]
-        around = [slice(max(0, start - reach), start + _TILE + reach) for start in corner]
-        inside = [slice(min(start, reach), min(start, reach) + _TILE) for start in corner]
-        out[some, *tile] = network(*(t[some] for t in per_image), grid[some, *around])[:, *inside]
+        for tile, around, inside in tiles((rows, columns), _TILE, reach):
+            result = network(*(t[some] for t in per_image), grid[some, *around])
+            out[some, *tile] = result[:, *inside]
+
+
+def tiles(grid: Size, side: int, reach: int) -> Iterator[tuple[Window, Window, Window]]:
+    """Yield each tile of a grid, it with `reach` more on every side, and its place in that."""
+
+    def spans(length: int) -> Iterator[tuple[slice, slice, slice]]:
+        for start in range(0, length, side):
+            first, around = min(start, reach), slice(max(0, start - reach), start + side + reach)
+            yield slice(start, start + side), around, slice(first, first + side)
+
+    for rows, columns in product(*map(spans, grid)):
+        yield (rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2])
 
 
 def is_cpu_inference(grid: Tensor) -> bool:

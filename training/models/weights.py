@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from dataclasses import replace
 from pathlib import Path
 from typing import overload
 
@@ -14,18 +15,21 @@ from torch import Tensor, nn
 
 from ..formats.atomic import StrPath, write_bytes
 from ..formats.versioned import read_json, validate, versions
-from ..link.records import RangeRecord, SettingRecord
+from ..link.records import ChannelRecord, RangeRecord, SettingRecord
 from ..link.snr import snr_range
-from .base import PatchModel
+from .base import BuiltInModel
 from .card import ModelCard, card_of, set_card
 from .compact.model import CompactModel
 from .paper import PaperModel
+from .photo.model import PhotoModel
 from .rounding import restored, rounded
 
 FORMAT = 1
 FILE_NAME = "weights.safetensors"
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
-MODELS: dict[str, type[PatchModel]] = {model.name: model for model in (CompactModel, PaperModel)}
+MODELS: dict[str, type[BuiltInModel]] = {
+    model.name: model for model in (CompactModel, PaperModel, PhotoModel)
+}
 
 
 class HeadRecord(SettingRecord, kw_only=True):
@@ -45,12 +49,12 @@ class Architecture(Struct, forbid_unknown_fields=True):
     @classmethod
     def of(cls, model: nn.Module) -> "Architecture":
         """Describe a model."""
-        if not (isinstance(model, PatchModel) and type(model) in MODELS.values()):
+        if not (isinstance(model, BuiltInModel) and type(model) in MODELS.values()):
             return cls("custom", own_class=type(model).__qualname__)
         heads = [HeadRecord.of(each, trunk=model.trunk_of(each)) for each in model.settings]
         return cls(model.name, heads, model.options)
 
-    def build(self) -> PatchModel:
+    def build(self) -> BuiltInModel:
         """Return that model with fresh weights."""
         if self.name == "custom":
             raise ValueError(
@@ -76,12 +80,14 @@ class _Header(Struct):
     model: Architecture
     trained_for: list[RangeRecord]
     validated: list[_CurveRecord]
+    channel: ChannelRecord | None = None
+    data: list[str] = []
 
-    def card(self, name: str) -> ModelCard:
-        return ModelCard(
-            name,
-            {each.setting: snr_range(each.snr_db) for each in self.trained_for},
-            {c.setting: dict(zip(c.snr_db, c.psnr_db, strict=True)) for c in self.validated},
+    def card(self, blank: ModelCard) -> ModelCard:
+        curves = {c.setting: dict(zip(c.snr_db, c.psnr_db, strict=True)) for c in self.validated}
+        coverage = {each.setting: snr_range(each.snr_db) for each in self.trained_for}
+        return replace(
+            blank, trained_for=coverage, validated=curves, channel=self.channel, data=self.data
         )
 
 
@@ -92,6 +98,8 @@ def save(model: nn.Module, path: StrPath, *, small: bool = False, **notes: objec
         Architecture.of(model),
         [RangeRecord.of(each, snr_db=list(snrs)) for each, snrs in card.trained_for.items()],
         [_CurveRecord.of(s, snr_db=[*c], psnr_db=[*c.values()]) for s, c in card.validated.items()],
+        card.channel,
+        card.data,
     )
     stored = {"format": FORMAT} | msgspec.to_builtins(header) | {"versions": versions()} | notes
     tensors = {  # copies, since safetensors takes neither tied nor channels-last weights
@@ -133,7 +141,7 @@ def read(path: Path) -> tuple[_Header, dict[str, Tensor]]:
 
 
 @overload
-def load(path: StrPath | None = None) -> PatchModel: ...
+def load(path: StrPath | None = None) -> BuiltInModel: ...
 @overload
 def load[M: nn.Module](path: StrPath, model: M) -> M: ...
 def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Module:
@@ -148,5 +156,5 @@ def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Modu
         with torch.random.fork_rng(devices=[]):  # the fresh weights must not use up random numbers
             model = header.model.build()
     model.load_state_dict(tensors)
-    set_card(model, header.card(card_of(model).name))
+    set_card(model, header.card(card_of(model)))
     return model.eval()

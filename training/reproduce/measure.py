@@ -17,7 +17,7 @@ from ..link.setting import Setting
 from ..loop.train import train
 from ..loop.trainer import Status
 from ..models import weights
-from ..models.base import PatchModel
+from ..models.base import BuiltInModel
 from .published import learned_curves, panels
 
 logger = logging.getLogger(__name__)
@@ -71,12 +71,12 @@ def train_settings(
         )
 
 
-def find_models(path: Path | None) -> dict[Setting, PatchModel]:
+def find_models(path: Path | None) -> dict[Setting, BuiltInModel]:
     """Match the paper's settings to weights trained for them: a file, a run or a folder of runs."""
     files = [weights.locate(path)]
     if path and not files[0].exists():
         files = sorted(path.glob(f"*/{weights.FILE_NAME}"))
-    found: dict[Setting, tuple[Path, PatchModel]] = {}
+    found: dict[Setting, tuple[Path, BuiltInModel]] = {}
     for file in files:
         model = weights.load(file)
         for setting in model.trained_for.keys() & learned_curves().keys():
@@ -89,7 +89,7 @@ def find_models(path: Path | None) -> dict[Setting, PatchModel]:
 
 
 def measure(
-    models: dict[Setting, PatchModel],
+    models: dict[Setting, BuiltInModel],
     images: Images,
     *,
     seed: int,

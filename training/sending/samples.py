@@ -64,7 +64,7 @@ def receive_from_files(model: nn.Module, paths: Sequence[Path]) -> Tensor:
         raise ValueError("other weights transmitted this photo. Name them with --weights.")
     link, device = Link(agreed.setting.setting, agreed.snr_db), device_of(model)
     with inference(model):
-        images = receive(model, link, Y[None].to(device), H[None].to(device), agreed.size)
+        images, _ = receive(model, link, Y[None].to(device), H[None].to(device), agreed.size)
     return to_pixels(images)[0].cpu()
 
 

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from .... import fast
 from ...link.setting import Coverage, Setting, Size
-from ..base import PatchModel
 from ..blocks import HEAD, Block, reach
 from ..card import latent_format
+from ..patch_model import PatchModel
 from ..patches import as_patches, blank_images, fill_by_tiles
 from .heads import Head, head_key
 from .link_features import error_features, link_features, surplus
@@ -57,6 +57,7 @@ class CompactModel(PatchModel):
         count = len(set(numbers.values()))
         if set(numbers.values()) != set(range(count)):
             raise ValueError("trunks must be numbered from 0, with none left out.")
+        self._check_size(count * (encoder_depth + decoder_depth))
         self.trunks = nn.ModuleList(Trunk(**self.options) for _ in range(count))
         self.heads = nn.ModuleList()
         self._parts: dict[object, tuple[Trunk, Head]] = {}

@@ -1,0 +1,108 @@
+"""The networks on a whole picture, a tile at a time. The picture stays on the CPU."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...link.model import device_of
+from ...link.setting import Size
+from ..patches import Window, tiles
+from .entropy import LARGEST
+from .frame import Header
+from .hyperprior import PREDICTED, REACH, SIDE
+from .levels import to_levels
+from .networks import Networks
+from .transform import BLOCK, COEFFICIENTS, to_images, to_planes
+
+_TILE = 48  # blocks a side
+_REFINER_REACH = 2  # blocks; what lies further has no visible effect
+
+
+class Tiled:
+    """Grids of blocks are (1, rows, columns, ...) throughout."""
+
+    def __init__(self, networks: Networks, grid: Size) -> None:
+        self.networks, self.grid, self.device = networks, grid, device_of(networks)
+        self.basis = networks.transform()
+
+    def analyse(self, image: Tensor) -> Tensor:
+        """Return a (1, 3, H, W) image's coefficients."""
+
+        def tile(around: Window) -> Tensor:
+            part = image[:, :, *_in_pixels(around)].to(self.device, torch.float32)
+            padding = (0, -part.shape[3] % BLOCK, 0, -part.shape[2] % BLOCK)
+            return self.basis.analyse(to_planes(functional.pad(part, padding, mode="replicate")))
+
+        return self._fill(torch.empty(1, *self.grid, COEFFICIENTS), tile, 1)
+
+    def describe(self, coefficients: Tensor, header: Header) -> Tensor:
+        """Return the side information."""
+        point = header.point(self.device)
+
+        def tile(around: Window) -> Tensor:
+            in_cuts = coefficients[:, *around].to(self.device) / point.log_cut.exp2()
+            return self.networks.describer(in_cuts, point).round().clamp(-LARGEST, LARGEST)
+
+        return self._fill(torch.empty(1, *self.grid, SIDE), tile, REACH)
+
+    def predict(self, side: Tensor, header: Header) -> tuple[Tensor, Callable[[Window], Tensor]]:
+        """Return the exact levels, and a function for a window's means, in cuts."""
+        predictor, point = self.networks.predictor, header.point(self.device)
+        levels = torch.empty(1, *self.grid, COEFFICIENTS, dtype=torch.int8)
+        low = torch.empty(1, *self.grid, PREDICTED)
+        for tile, around, inside in tiles(self.grid, _TILE, REACH):
+            log_spread, some = predictor(
+                side[:, *around].double(), point.conditions().cpu().double()
+            )
+            levels[:, *tile], low[:, *tile] = to_levels(log_spread[:, *inside]), some[:, *inside]
+        steps = self.networks.describer.steps(point)
+
+        def means(window: Window) -> Tensor:
+            some, its_side = (grid[:, *window].to(self.device) for grid in (low, side))
+            return predictor.means(some, its_side, steps)
+
+        return levels, means
+
+    def residuals(
+        self,
+        coefficients: Tensor,
+        means: Callable[[Window], Tensor],
+        errors: Callable[[Window], Tensor],
+        header: Header,
+    ) -> Tensor:
+        """Return what is left to send, in cuts."""
+        point = header.point(self.device)
+
+        def tile(around: Window) -> Tensor:
+            in_cuts = coefficients[:, *around].to(self.device) / point.log_cut.exp2()
+            expected = errors(around).to(self.device)
+            return self.networks.encoder(in_cuts, expected, point, self.basis) - means(around)
+
+        return self._fill(torch.empty_like(coefficients), tile, _REFINER_REACH)
+
+    def synthesise(
+        self, residuals: Tensor, means: Callable[[Window], Tensor], errors: Tensor, header: Header
+    ) -> Tensor:
+        """Return the padded image for estimates of those."""
+        point = header.point(self.device)
+        image = torch.empty(1, 3, *(BLOCK * n for n in self.grid))
+        for tile, around, inside in tiles(self.grid, _TILE, _REFINER_REACH):
+            estimate = residuals[:, *around].to(self.device) + means(around)
+            refined = self.networks.decoder(
+                estimate, errors[:, *around].to(estimate), point, self.basis
+            )
+            planes = self.basis.synthesise(refined * point.log_cut.exp2())
+            image[:, :, *_in_pixels(tile)] = to_images(planes[:, :, *_in_pixels(inside)])
+        return image
+
+    def _fill(self, out: Tensor, network: Callable[[Window], Tensor], reach: int) -> Tensor:
+        for tile, around, inside in tiles(self.grid, _TILE, reach):
+            out[:, *tile] = network(around)[:, *inside]
+        return out
+
+
+def _in_pixels(window: Window) -> Window:
+    rows, columns = (slice(BLOCK * side.start, BLOCK * side.stop) for side in window)
+    return rows, columns

@@ -1,0 +1,157 @@
+"""From one picture to S."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...digital import MCS
+from ..patches import Window
+from . import entropy
+from .analogue import Analogue
+from .frame import HEADER_BOOST_DB, Frame, Header
+from .hyperprior import SIDE
+from .levels import OCTAVE, histogram, strongest, to_levels
+from .networks import Networks
+from .operating_point import OperatingPoint, quantisation_spread
+from .planning import Outlook, Plan, plan
+from .quantiser import Quantiser
+from .surrogate import expected_errors
+from .tiled import Tiled
+from .transform import BLOCK, COEFFICIENTS, MEANS
+
+_ROUNDS = 2  # of the search for the operating point
+_SAMPLE_SIDE, _SAMPLE_COUNT = 12, 4  # it looks at up to 4×4 pieces of 12×12 blocks
+_SIDE_BITS = 8.0  # of a block, as a first guess
+_FIRST_BLOCK_BITS = 128  # with the CRC and the range coder's last word
+_RANGES = (-72, 0), (-72, -1), (-24, 80)  # of the header's cut, water and price
+
+
+class Transmitter:
+    """One picture's way onto the link."""
+
+    def __init__(self, networks: Networks, frame: Frame, outlook: Outlook, image: Tensor) -> None:
+        self.networks, self.frame, self.outlook = networks, frame, outlook
+        self.tiled = Tiled(networks, frame.grid)
+        self.coefficients = self.tiled.analyse(image)
+        self.values: Analogue | None = None
+
+    def transmit(self) -> Tensor:
+        """Return the (Nt, k) samples."""
+        frame = self.frame
+        S = torch.zeros(frame.analogue.nt, frame.k, dtype=torch.complex64)
+        thumbnail = frame.thumbnail.send(self.coefficients[0, ..., MEANS])
+        S[:, frame.room :] = thumbnail
+        if not (found := frame.header_scheme(self.outlook.reliable_db)):
+            return S
+        mcs, start = found
+        uses = frame.room - start
+        # The header's own power is not known before it is written, so it gets some to spare.
+        energy = frame.room - 1.25 * start * 10 ** (HEADER_BOOST_DB / 10)
+        header = self._search(uses, energy)
+        # If the bits do not fit, make them dearer. In the end there are none, and that fits.
+        for attempt in range(5, -1, -1):
+            if parts := self._encode(header, uses, energy, has_bits=attempt > 0):
+                break
+            header = _bounded(header.cut + 2, header.water, header.price + 8)
+        assert parts
+        header, payload, analogue = parts
+        S[:, :start] = frame.send_header(header, mcs)
+        for part in (payload, analogue):
+            S[:, start : start + part.shape[1]] = part
+            start += part.shape[1]
+        return S
+
+    def uses_per_pixel(self) -> Tensor:
+        """Return where that transmission's analogue values came from, (rows, columns)."""
+        counts = torch.zeros(math.prod(self.frame.grid))
+        for places in strongest(self.values.levels, self.values.count) if self.values else ():
+            counts += torch.bincount(places // COEFFICIENTS, minlength=len(counts))
+        return counts.view(self.frame.grid) / (self.outlook.values_per_use * BLOCK**2)
+
+    def _search(self, uses: int, energy: float) -> Header:
+        """Find the operating point at which the picture fills the link, on a sample of it."""
+        sample, blocks = _sample(self.coefficients), math.prod(self.frame.grid)
+        share = sample[..., 0].numel() / blocks
+        header = Header(-40, -20, 0)
+        # The coefficients' own sizes stand in for their spreads at first.
+        levels, bits = to_levels((sample.abs() * 2**5).log2_()), _SIDE_BITS * blocks
+        sample = sample.to(self.tiled.device)
+        for round_ in range(_ROUNDS + 1):
+            price = 2 ** (header.price / 8)
+            if best := plan(histogram(levels) / share, bits, uses, energy, self.outlook, price):
+                cut = _bounded(header.cut + 8 * math.log2(best.cut), 0, 0).cut
+                water = 8 * math.log2(best.water * best.cut) + header.cut - cut
+                header = _bounded(cut, water, 8 * math.log2(best.price))
+            if round_ == _ROUNDS:
+                break
+            point = header.point(sample.device)
+            side = self.networks.describer(sample / point.log_cut.exp2(), point).round()
+            levels = to_levels(self.networks.predictor(side, point.conditions())[0]).cpu()
+            bits = float(self.networks.side_bits(side, side, point).sum()) / share
+        return header
+
+    def _encode(
+        self, header: Header, uses: int, energy: float, *, has_bits: bool
+    ) -> tuple[Header, Tensor, Tensor] | None:
+        """Return the whole header, and the bits' and the analogue samples, if the bits fit."""
+        frame, tiled, point = self.frame, self.tiled, header.point(self.tiled.device)
+        side, bits = torch.zeros(1, *frame.grid, SIDE), 0.0
+        if has_bits:
+            side = tiled.describe(self.coefficients, header)
+            there = side.to(tiled.device)
+            bits = float(self.networks.side_bits(there, there, point)) + _FIRST_BLOCK_BITS
+        levels, means = tiled.predict(side, header)
+        best = plan(histogram(levels).astype(float), bits, uses, energy, self.outlook)
+        if best is None:
+            return None
+
+        def errors(window: Window) -> Tensor:
+            log_spread = levels[:, *window] / OCTAVE - math.log2(best.cut)
+            return best.cut * expected_errors(log_spread, _point_of(best))
+
+        residuals, payload = tiled.residuals(self.coefficients, means, errors, header), b""
+        if has_bits:
+            rest = best.cut * quantisation_spread(*torch.tensor([best.water, best.price]))
+            header = header._replace(rest=int(to_levels(rest.log2())))
+            quantiser, conditions = Quantiser(levels, header.rest), point.conditions().cpu()
+            indices = quantiser.split(residuals)
+            payload = entropy.encode(
+                self.networks.context, side, conditions, indices, quantiser.scales
+            )
+        mcs = MCS[best.mcs]
+        if frame.uses(len(payload), mcs) > uses:
+            return None
+        digital = frame.send_bytes(payload, mcs, best.boost_db)
+        energy -= float(digital.abs().square().sum()) / len(digital)
+        if energy <= 0:
+            return None
+        del self.coefficients
+        self.values = Analogue(levels, frame.analogue, uses - digital.shape[1])
+        analogue, law = self.values.send(residuals, energy, self.outlook.sinr)
+        header = header._replace(
+            mcs=best.mcs, boost=round(4 * best.boost_db), size=len(payload), **vars(law)
+        )
+        return header, digital, analogue
+
+
+def _bounded(*point: float) -> Header:
+    return Header(*(round(np.clip(v, *limits)) for v, limits in zip(point, _RANGES, strict=True)))
+
+
+def _point_of(best: Plan) -> OperatingPoint:
+    return OperatingPoint(*torch.tensor([best.cut, best.water, best.price]).float().log2())
+
+
+def _sample(coefficients: Tensor) -> Tensor:
+    """Return a small picture as it is, and of a large one a batch of evenly spaced pieces."""
+    if coefficients[..., 0].numel() <= (_SAMPLE_SIDE * _SAMPLE_COUNT) ** 2:
+        return coefficients
+    spans = []
+    for length in coefficients.shape[1:3]:
+        count = min(_SAMPLE_COUNT, max(1, length // _SAMPLE_SIDE))
+        side = min(length, _SAMPLE_SIDE)
+        starts = [(2 * n + 1) * length // (2 * count) - side // 2 for n in range(count)]
+        spans.append([slice(start, start + side) for start in starts])
+    return torch.cat([coefficients[:, rows, columns] for rows in spans[0] for columns in spans[1]])
