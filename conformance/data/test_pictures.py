@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 import pytest
+import pyvips
 import tifffile
 import torch
 from PIL import Image, ImageCms
@@ -118,7 +119,15 @@ def test_jpeg_decodes_to_the_very_pixels_that_stored_checksums_cover(subsampling
 
 @pytest.mark.parametrize("name", ["photo.jfif", "photo.avif"])
 def test_lossy_formats(name):
-    assert_reads(save(RGB, name, quality=100, subsampling="4:4:4"), RGB, 4)
+    with Image.open(save(RGB, name, quality=100, subsampling="4:4:4")) as image:
+        assert_shows(read_photo(Path(name)), RGB, 4)
+        assert_shows(as_pixels(image), RGB, 4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1)])
+def test_a_side_of_one_pixel(shape):
+    for array in (GREY[: shape[0], : shape[1]], RGB[: shape[0], : shape[1]]):
+        assert_reads(save(array, "a.png"), array)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +154,9 @@ def test_16_bit_layouts():
     tifffile.imwrite("planar.tif", planes, photometric="rgb", planarconfig="separate")
     assert_reads("planar.tif", RGB)
     tifffile.imwrite("negative.tif", 65_535 - deep(GREY), photometric="miniswhite")
-    assert_reads("negative.tif", GREY)
+    assert_shows(read_photo(Path("negative.tif")), GREY)
+    with Image.open("negative.tif") as image, pytest.raises(ValueError, match="Give its path"):
+        as_pixels(image)
     assert_reads(save(deep(GREY), "a.png", transparency=12 * 257), np.where(GREY == 12, 255, GREY))
 
 
@@ -156,15 +167,38 @@ def test_16_bit_grey_is_rounded_and_colour_keeps_its_high_byte():
     assert_reads("rgb.tif", np.zeros((2, 2)))
 
 
-def test_kinds_of_tiff_that_libvips_lacks():
+def test_rare_kinds_of_tiff_are_refused():
     for compression in ("lzma", "zstd"):
-        assert_reads(save(RGB, "a.tif", compression=compression), RGB)
+        assert compression.upper() in refusal(save(RGB, "a.tif", compression=compression))
     Image.fromarray(RGB).convert("YCbCr").save("ycbcr.tif", compression="tiff_lzw")
-    assert_reads("ycbcr.tif", RGB, 4)
+    assert "YCbCr" in refusal("ycbcr.tif")
     Image.fromarray(RGB).convert("LAB").save("lab.tif")
-    assert_reads("lab.tif", Image.fromarray(RGB).convert("LAB").convert("RGB"))
+    assert "channels of lab" in refusal("lab.tif")
     tifffile.imwrite("spare.tif", np.dstack([RGB, ALPHA]), photometric="rgb", extrasamples=[0])
-    assert_reads("spare.tif", RGB)
+    assert "spare channel" in refusal("spare.tif")
+
+
+def test_tiff_with_jpeg_compression_or_private_tags():
+    Image.fromarray(RGB).convert("YCbCr").save("jpeg.tif", compression="jpeg", quality=100)
+    assert_shows(read_photo(Path("jpeg.tif")), RGB, 6)
+    tifffile.imwrite("private.tif", RGB, extratags=[(65_000, "s", 0, "scanner", True)])
+    assert_reads("private.tif", RGB)
+
+
+def test_partial_transparency_and_plain_cmyk_give_pillows_pixels():
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 4), np.uint8)
+    image, white = Image.fromarray(noise), Image.new("RGB", (64, 64), "white")
+    assert_reads(save(noise, "a.png"), Image.composite(image.convert("RGB"), white, image))
+    inks = Image.frombytes("CMYK", (64, 64), noise.tobytes())
+    for profile in (None, SRGB):
+        inks.save("a.tif", icc_profile=profile)
+        assert_reads("a.tif", inks.convert("RGB"))
+
+
+def test_a_jpeg_with_a_gain_map_gives_pillows_pixels():
+    pyvips.Image.new_from_array(RGB, interpretation="srgb").colourspace("scrgb").uhdrsave("a.jpg")
+    with Image.open("a.jpg") as image:
+        assert torch.equal(read_photo(Path("a.jpg")), as_pixels(image))
 
 
 def test_damaged_metadata_does_not_hide_the_picture():
@@ -203,10 +237,10 @@ def test_samples_without_a_known_white_are_refused():
     tifffile.imwrite("12-bit.tif", deep(GREY))
     with tifffile.TiffFile("12-bit.tif", mode="r+") as file:
         file.pages[0].tags["BitsPerSample"].overwrite(12)
-    assert "such as 12 bits" in refusal("12-bit.tif")
+    assert "not a whole number of bytes" in refusal("12-bit.tif")
     with Image.open("12-bit.tif") as image:
         image.load()
-        with pytest.raises(ValueError, match="such as 12 bits"):
+        with pytest.raises(ValueError, match="12 bits"):
             as_pixels(image)
 
 
@@ -310,7 +344,7 @@ def test_arrays_in_every_layout(dtype):
         (RGB.astype(float), "not from 30 to 225"),
         (np.full((8, 8), np.nan), "not from nan"),
         (torch.zeros(8, 8, 3), r"\(3, H, W\), not \(8, 8, 3\)"),
-        (torch.zeros(3, 8, 8, dtype=torch.int32), "not torch.int32"),
+        (torch.zeros(3, 8, 8, dtype=torch.int32), "not int32"),
         (-torch.ones(3, 8, 8).half(), "not from -1 to -1"),
         (Image.new("F", (8, 8)), "no agreed white"),
         (Image.new("RGB", (0, 8)), "no pixels"),
