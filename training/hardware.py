@@ -9,24 +9,35 @@ from typing import Any
 import torch
 from torch import nn
 
+logger = logging.getLogger(__name__)
+
 # The networks keep channels last. Left to itself the compiler moves them, and then moves them back.
 _OPTIONS: dict[str, Any] = {"force_layout_optimization": True}
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
-    """Return the named device or, by default, CUDA if there is one."""
-    name = str(name or ("cuda" if torch.cuda.is_available() else "cpu")).lower()
+    """Return the named device or, by default, CUDA if there is a GPU that torch can run on."""
+    wanted = str(name or ("cuda" if torch.cuda.is_available() else "cpu")).lower()
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     choices = ["cpu", *(["cuda", *gpus] if gpus else [])]
-    if name not in choices:
-        raise ValueError(f"this machine has no device {name!r}. It has: {', '.join(choices)}.")
-    return torch.device(name)
+    if wanted not in choices:
+        raise ValueError(f"this machine has no device {wanted!r}. It has: {', '.join(choices)}.")
+    try:
+        torch.ones(1, device=wanted).item()
+    except RuntimeError as error:  # such as a GPU that this build has no kernels for
+        cause = f"this torch cannot run on {wanted}: {str(error).splitlines()[0]}"
+        if name:
+            raise ValueError(cause) from None
+        logger.warning("Using the CPU, since %s", cause)
+        wanted = "cpu"
+    return torch.device(wanted)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     """Return bfloat16 where the hardware multiplies in it; emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if native else torch.float32
@@ -59,11 +70,12 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not record.getMessage().startswith("No CUDA runtime")
 
 
-def compiler_errors() -> type[Exception]:
+def compiler_errors() -> tuple[type[Exception], ...]:
     """Return what a failed compilation raises. Importing it takes a second, so it waits for use."""
     from torch._dynamo.exc import BackendCompilerFailed
+    from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
 
-    return BackendCompilerFailed
+    return BackendCompilerFailed, GPUTooOldForTriton, TritonMissing
 
 
 def default_generator(device: torch.device) -> torch.Generator:

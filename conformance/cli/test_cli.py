@@ -8,10 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 
 import stjscc
 from stjscc import Result, Setting
 from stjscc.training.cli import main
+from stjscc.training.figures import curves
 
 RUN_PY = Path(__file__).parents[2] / "training" / "run.py"
 
@@ -34,9 +36,14 @@ RUN_PY = Path(__file__).parents[2] / "training" / "run.py"
         ("evaluate --weights {run} --scheme multiplexing", "do not cover multiplexing 2×2"),
         ("evaluate --weights {run} --snr nan", "between -50 and 100"),
         ("evaluate --weights {run} --data {cifar} --limit 0", "at least 1"),
-        ("evaluate --weights {run} --json {run}/weights.safetensors", "not a .json file"),
+        ("evaluate --weights {run} --json {run}/weights.safetensors", "is not a result file"),
         ("evaluate --weights {run} --json {run}/config.json", "not a result file"),
         ("reproduce --data {cifar} --out f --minutes 5", "need --train"),
+        ("evaluate --weights {run} --json a.json --csv a.json", "would overwrite a.json"),
+        ("evaluate --weights {run} --csv {run}/metrics.jsonl", "is not a result table"),
+        ("evaluate --weights {run} --json {run}/config.json/a.json", "cannot write"),
+        ("reproduce --data {cifar} --out {run}/config.json/f", "cannot write"),
+        ("train --out {run}/config.json/a", "config.json"),
         ("plot nowhere.json", "nowhere.json"),
     ],
 )
@@ -76,6 +83,23 @@ def test_baseline_and_plot(cifar):
     assert "_cost" in drawing
 
 
+def test_plot_reads_our_csv_and_shows_a_long_label_whole(run):
+    run.validation[0].save_csv("a.csv")
+    assert Result.load("a.csv").points == run.validation[0].points
+    main(["plot", "a.csv", "./a.csv", "--out", "once.svg"])
+    assert Path("once.svg").read_text("utf-8").count("<!-- a -->") == 1
+    figure = curves.overlay(run.validation, ["a long label " * 20])
+    figure.draw_without_rendering()
+    legend = figure.legends[0].get_window_extent()
+    assert 0 <= legend.x0 < legend.x1 <= figure.bbox.x1
+
+
+def test_exhausted_memory_gets_one_line(monkeypatch):
+    monkeypatch.setattr(Result, "load", lambda path: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(SystemExit, match="out of memory"):
+        main(["plot", "a.json"])
+
+
 def test_resume_takes_what_is_left_out_from_the_run(run, tmp_path, capsys):
     shutil.copytree(run.folder, tmp_path / "a")
     main(["train", "--resume", "--out", "a", "--nr", "2", "--steps", "152"])
@@ -90,6 +114,7 @@ def test_help_mistakes_and_the_reference_load_no_torch():
 import contextlib, sys
 import stjscc.reference
 from stjscc.training.cli import main
+from stjscc.training.figures import curves
 for command in ("--help", "train --help", "train --minuts 3", "train --nt 3"):
     with contextlib.suppress(SystemExit):
         main(command.split())
@@ -116,4 +141,5 @@ def test_run_py_trains_without_a_compiler_and_saves_on_sigterm(cifar, tmp_path):
     assert process.returncode == -signal.SIGTERM, error
     assert "Training without compilation" in error
     assert "Saved at step" in error
+    assert "CUDA" not in error
     assert stjscc.load("a").trained_for == {Setting(): (9, 17)}

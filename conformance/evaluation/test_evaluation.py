@@ -51,6 +51,14 @@ def test_ms_ssim_follows_its_definition():
     assert score(a, b)["ms_ssim"].item() == pytest.approx(expected.mean(), abs=1e-5)
 
 
+def test_ssim_is_the_same_in_bands(monkeypatch):
+    pair = noisy_pair(201)
+    whole = score(*pair)
+    monkeypatch.setattr("stjscc.training.evaluation.metrics._COMPARED", 1)
+    monkeypatch.setattr("stjscc.training.evaluation.metrics._BAND", 50)
+    torch.testing.assert_close(score(*pair), whole, atol=1e-6, rtol=0)
+
+
 def test_the_averages_are_what_they_are_called():
     point = summarize(5.0, {"mse": torch.tensor([[1e-2, 1e-2], [1e-4, 1e-4]], dtype=torch.float64)})
     assert (point.psnr_db, point.psnr_stderr, point.psnr_p5_db) == pytest.approx((30, 10, 20))
@@ -163,11 +171,15 @@ def test_a_result_typed_by_hand(encoding):
         ("snr,psnr", "not valid JSON"),
         ("[]", "JSON object"),
         ("{}", "missing required field `points`"),
+        ('{"points": [{"snr_db": 1, "psnr_db": 2}, {"snr_db": 1, "psnr_db": 3}]}', "one SNR"),
+        ('{"points": [], "details": 3}', "Expected `object`"),
+        ("[" * 100_000, "not valid JSON"),
         ('{"points": []}', "no points"),
         ('{"points": [{"snr_db": 1}]}', "missing required field `psnr_db`"),
         ('{"points": [{"snr_db": 1, "psnr_db": "20,5"}]}', "Expected `float`.*psnr_db"),
         ('{"points": [{"snr_db": 1, "psnr_db": NaN}]}', "psnr_db must be a finite number"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_wrong_result_file_is_named(text, message):
     Path("mine.json").write_text(text)

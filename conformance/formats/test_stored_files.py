@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
+import skimage.data
 import torch
 
 import stjscc
 from stjscc import Result, Setting, fast
 from stjscc.training.cli import main
 from stjscc.training.data.pictures import read_photo
-from stjscc.training.sending.samples import load_reception
+from stjscc.training.sending.samples import read_agreement
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 
@@ -56,6 +57,14 @@ def test_stored_samples_are_received():
     assert (read_photo(Path("a.png")) / 255 - sent).square().mean() < sent.var() / 4
 
 
+def test_samples_of_the_first_shipped_weights_are_received_at_any_size():
+    """`photo.npz` is of a size that now goes to the photo model."""
+    np.savez("heard.npz", Y=np.load(STORED / "photo.npz")["S"], H=np.eye(2), noise_var=0)
+    main(["receive", str(STORED / "photo.npz"), "heard.npz", "--out", "a.png"])
+    sent = torch.tensor(skimage.data.coffee()[:128, :160]).permute(2, 0, 1)
+    assert (read_photo(Path("a.png")).float() - sent).square().mean() < 20
+
+
 def test_newer_formats_are_refused_by_name(tmp_path):
     folder = shutil.copytree(STORED / "run", tmp_path / "run")
     newer = pytest.raises(ValueError, match=r"format version 2.*Upgrade stjscc")
@@ -69,7 +78,7 @@ def test_newer_formats_are_refused_by_name(tmp_path):
         Result.load(folder / "config.json")
     np.savez("sent.npz", format=2)
     with newer:
-        load_reception([Path("sent.npz")])
+        read_agreement([Path("sent.npz")])
     safetensors.torch.save_file({}, folder / "weights.safetensors", {"stjscc": '{"format": 2}'})
     with newer:
         stjscc.load(folder)

@@ -44,7 +44,7 @@ def test_the_snr_keeps_its_meaning_and_the_receiver_knows_its_noise(options, mea
     assert float(H.abs().square().mean()) == pytest.approx(1, abs=0.02)
     draws = BatchDraws(H, H, on_pilots=fast.draw_noise(H.shape, device=device))
     Y = fast.apply_channel(X, H, 0.0, fast.draw_noise(H.shape, device=device))
-    Y, known = Pilots(2, channel.distribution).observe(Y, H, 0.0, 2, draws)
+    Y, known = Pilots(channel.distribution, count=2).observe(Y, H, 0.0, 2, draws)
     rest = Y - 0.5**0.5 * known @ X
     assert float(rest.abs().square().mean()) == pytest.approx(1, abs=0.015)
     assert float((rest * (known @ X).conj()).mean().abs()) < 0.015
@@ -96,6 +96,7 @@ def test_a_wrong_file_is_named_before_training(content, message, monkeypatch):
     [
         ("evaluate --pilots 1", "at least 2 pilots, not 1"),
         ("train --pilots 0", "pilots must be from 1"),
+        ("evaluate --pilots 0%", "or a share like 2%"),
         ("evaluate --correlation 1", "below 1"),
         ("evaluate --rician-k nan", "Rician K must be"),
         ("evaluate --awgn --nr 2", "one antenna at each end"),
@@ -140,6 +141,19 @@ def test_a_photo_meets_the_same_channel_in_send_and_evaluate(pixels, capsys):
     Image.fromarray(pixels[0].permute(1, 2, 0).numpy()).save("a.png")
     main(["send", "a.png", "--out", "b.png", "--awgn", "--snr", "0"])
     assert "1.00 bits" in capsys.readouterr().out
+
+
+def test_pilots_as_a_share_grow_with_the_picture(pixels):
+    channel, model = Channel(pilots=" 2.0 %"), stjscc.load("shipped:compact")
+    photo = torch.cat(list(pixels[:40]), 2)
+    assert (channel, Channel(pilots="8")) == (Channel(pilots="2%"), Channel(pilots=8))
+    few, share, known = (
+        stjscc.evaluate(model, Setting(), photo[None], 13, channel=each, draws=4, structural=False)
+        for each in (Channel(pilots=4), channel, Channel())
+    )
+    assert share.true_ratio == pytest.approx(1.02 / 8, rel=1e-4)
+    assert few.curve[13] + 1 < known.curve[13] < share.curve[13] + 0.2
+    assert Channel(pilots="0.1%").receiver.overhead(Setting(), 384) == 2
 
 
 def test_the_separation_bound_follows_the_fading(cifar):

@@ -2,8 +2,12 @@ import errno
 import json
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
+from subprocess import PIPE
 
+import numpy as np
 import pytest
 import torch
 from helpers import PAPER_SCHEMES, OwnModel
@@ -13,10 +17,9 @@ import stjscc
 from stjscc import Setting
 from stjscc.training.data.splits import load_training_data
 from stjscc.training.formats import atomic
-from stjscc.training.loop import train as train_module
 from stjscc.training.loop.batches import Batches
 from stjscc.training.loop.muon import Muon
-from stjscc.training.loop.recipes import PaperRecipe
+from stjscc.training.loop.recipes import BudgetRecipe, PaperRecipe
 
 SETTING = Setting()
 SMALL = {"batch_size": 4, "device": "cpu"}
@@ -168,6 +171,73 @@ def test_a_broken_run_resumes_to_the_same_weights(kind, cifar, caplog):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.usefixtures("no_pictures")
+def test_a_second_run_in_one_folder_is_refused_while_the_first_goes_on(cifar):
+    refusals = []
+
+    def intrude(status):
+        for resume in (False, True):
+            with pytest.raises(FileExistsError, match="still going in a") as refusal:
+                stjscc.train(data="never read", out="a", resume=resume)
+            refusals.append(refusal)
+
+    run = stjscc.train(OwnModel(SETTING), data=cifar, steps=2, out="a", progress=intrude, **SMALL)
+    assert (len(refusals), run.metrics[-1]["step"]) == (4, 2)
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_a_killed_run_leaves_no_stale_lock(cifar, caplog):
+    hold = "import filelock\nwith filelock.FileLock('a/.lock'): input('held\\n')"
+    Path("a").mkdir()
+    with subprocess.Popen([sys.executable, "-c", hold], stdin=PIPE, stdout=PIPE) as holder:
+        holder.stdout.readline()
+        with pytest.raises(FileExistsError, match="still going"):
+            stjscc.train(out="a", resume=True)
+        holder.kill()
+    stjscc.train(OwnModel(SETTING), data=cifar, steps=1, out="a", resume=True, **SMALL)
+    assert caplog.messages == ["There is no run in a to resume. Starting a new one."]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_repeated_signal_does_not_cut_the_save_short(number, cifar, monkeypatch):
+    def again(descriptor):
+        signal.raise_signal(number)
+
+    def stop(status):
+        monkeypatch.setattr(atomic, "fsync", again)
+        signal.raise_signal(number)
+
+    before = signal.signal(number, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            stjscc.train(OwnModel(SETTING), data=cifar, steps=30, out="a", progress=stop, **SMALL)
+    finally:
+        signal.signal(number, before)
+    assert torch.load("a/state.pt")["log"]["step"] > 0
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_weights_remember_their_channel_and_data_but_not_its_path(pixels, tmp_path):
+    folder, channel = tmp_path / "private" / "mine.npy", stjscc.Channel(correlation=0.5)
+    folder.parent.mkdir()
+    np.save(folder, pixels[:20].numpy())
+    np.save("other.npy", pixels[20:24].numpy())
+    stjscc.train(data=folder, channel=channel, width=32, steps=1, out="a", **SMALL)
+    stjscc.train(weights="a", data="other.npy", channel=channel, steps=1, out="b", **SMALL)
+    assert b"private" not in Path("b/weights.safetensors").read_bytes()
+
+    def marks(weights, data, **options):
+        result = stjscc.evaluate(stjscc.load(weights), SETTING, data, 13, limit=1, **options)
+        return result.points[0].extrapolated, "caution" in result.details
+
+    assert (
+        marks("a", folder, channel=channel) == marks("b", folder, channel=channel) == (False, True)
+    )
+    assert marks("a", "other.npy") == marks("a", folder, split="validation") == (True, False)
+    colour = pixels[:18].double().mean((0, 2, 3)) / 255
+    assert stjscc.load("a").model_card.mean_colour == pytest.approx(colour.tolist())
+
+
 def test_a_finished_run_is_never_changed(run, pixels, tmp_path):
     folder = shutil.copytree(run.folder, tmp_path / "a")
     before = contents(folder)
@@ -193,10 +263,10 @@ def test_a_finished_run_is_never_changed(run, pixels, tmp_path):
 
 def test_a_folder_taken_while_the_data_loads_is_left_alone(run, cifar, monkeypatch):
     def slowly(*sources):
-        shutil.copytree(run.folder, "a")
+        shutil.copytree(run.folder, "a", dirs_exist_ok=True)
         return load_training_data(*sources)
 
-    monkeypatch.setattr(train_module, "load_training_data", slowly)
+    monkeypatch.setattr(BudgetRecipe, "load", slowly)
     with pytest.raises(FileExistsError, match="holds a run"):
         stjscc.train(data=cifar, width=32, steps=1, out="a")
     assert contents("a") == contents(run.folder)
@@ -212,6 +282,7 @@ def test_trouble_never_replaces_a_good_save(trouble, cifar, monkeypatch):
     def cause(status):
         if status.step == 5:
             before.update(contents("a"))
+            del before[".lock"]
             if trouble == "nan":
                 model.encoder.weight.data[0] = torch.nan
             else:
@@ -240,6 +311,9 @@ def test_training_leaves_the_callers_random_numbers_alone(cifar):
         ({"snr_db": (9, 11, 13)}, "range of two"),
         ({"snr_db": float("inf")}, "between -50 and 100"),
         ({"model": "huge"}, "unknown model"),
+        ({"batch_size": 20_000}, "limit is 4,096 images"),
+        ({"model": "paper", "width": 2048}, "past the limit"),
+        ({"recipe": "photo"}, "only with each other"),
         ({"width": 50}, "multiple of 32"),
         ({"device": "tpu"}, "no device 'tpu'"),
         ({"model": "paper", "setting": [SETTING, Setting(ratio="1/4")]}, "one scheme and ratio"),

@@ -51,7 +51,8 @@ def test_auto_takes_the_best_curve_for_the_nearest_antennas():
             stjscc.choose(model, replace(AUTO, nr=nr), s).name[0] for s in (-9, 2, 3, 40)
         )
 
-    assert (chosen(1), chosen(2), chosen(6)) == ("aamm", "aamm", "mmma")
+    assert (chosen(2), chosen(6)) == ("aamm", "mmma")
+    assert chosen(1)[1:] == "aaa"  # one antenna cannot separate what two could
     assert stjscc.choose(model, Setting("auto", 3, 1, "1/4"), 5) == Setting(
         "ostbc-1/2", 3, 1, "1/4"
     )

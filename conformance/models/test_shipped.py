@@ -8,7 +8,8 @@ from skimage import data as skimage_data
 from torch.utils.flop_counter import FlopCounterMode
 
 import stjscc
-from stjscc import Setting
+from stjscc import Channel, Setting, fast
+from stjscc.training.evaluation.metrics import psnr, score, to_pixels
 from stjscc.training.models.weights import SHIPPED
 from stjscc.training.reproduce.published import learned_curves
 
@@ -17,7 +18,7 @@ SCHEMES = [s for s in learned_curves() if s.nr == 1]
 
 @pytest.fixture(scope="module")
 def model():
-    return stjscc.load()
+    return stjscc.load("shipped:compact")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,7 @@ def images():
 
 
 def test_one_small_file_covers_the_papers_settings(model):
-    assert SHIPPED.stat().st_size <= 8e6
+    assert SHIPPED["shipped:compact"].stat().st_size <= 8e6
     assert model.trained_for.keys() == model.model_card.validated.keys() == learned_curves().keys()
     for setting, (low, high) in model.trained_for.items():
         assert all(low <= snr_db <= high for snr_db in learned_curves()[setting])
@@ -45,6 +46,30 @@ def test_quality_rises_with_snr_and_antennas_outside_of_training(setting, model,
 
     assert all(a < b for a, b in pairwise(curve(1, [-5, 5, 15, 25])))
     assert all(a < b for a, b in pairwise(curve(nr, 10) for nr in (1, 2, 4, 8)))
+
+
+@pytest.mark.parametrize("setting", [Setting(), Setting("multiplexing", nr=4)], ids=str)
+def test_as_the_snr_falls_images_become_the_mean_colour(setting, model, images):
+    colour = torch.tensor(model.model_card.mean_colour).view(1, 3, 1, 1).expand(2, 3, 32, 32)
+    Y, H = fast.draw_noise((2, setting.nr, 384)), fast.draw_channel(setting.nr, 2, batch=[2])
+    torch.testing.assert_close(model.receive(Y, 0 * H, setting, 13), colour)
+    floor = psnr(score(images, to_pixels(colour[:1]).expand_as(images))["mse"]).mean()
+    curve = stjscc.evaluate(
+        model, setting, images, [-50, -25, -20, -15, -10], structural=False
+    ).curve
+    assert curve[-50] == pytest.approx(floor)
+    assert min(curve.values()) > floor - 0.02
+
+
+@pytest.mark.parametrize(
+    "channel", [Channel(), Channel(correlation=0.9), Channel(rician_k_db=12)], ids=str
+)
+def test_auto_follows_the_channel(channel, model, images):
+    auto, *fixed = (
+        stjscc.evaluate(model, Setting(scheme, nr=4), images, 13, channel=channel).curve[13]
+        for scheme in ("auto", "alamouti", "multiplexing")
+    )
+    assert auto == max(fixed) > min(fixed) + 0.3
 
 
 def test_a_photo_has_no_colour_cast_and_no_seams(model):

@@ -1,8 +1,7 @@
 """`send`, `transmit` and `receive`, with the shipped weights."""
 
 import os
-import struct
-import zlib
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -94,18 +93,35 @@ def test_the_input_is_never_overwritten(photo, capsys):
     assert Path("photo.png").read_bytes() == before
 
 
-def test_the_pixel_limit_lies_above_cameras_and_is_checked_first(photo, capsys):
-    def claim(width, height):
-        content = bytearray(Path("photo.png").read_bytes())
-        content[16:24] = struct.pack(">II", width, height)
-        content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
-        Path("huge.png").write_bytes(content[:200])
-        return refused("send huge.png --out a.png", capsys)
+def test_no_output_replaces_a_file_of_another_kind(photo, capsys):
+    main(["transmit", "photo.png", "--out", "sent.npz"])
+    main(["transmit", "photo.png", "--out", "sent.npz"])
+    assert np.load("sent.npz")["S"].flags.c_contiguous
+    record()
+    Path("notes.png").write_text("mine")
+    Image.fromarray(photo).save("other.png")
+    for command in (
+        "transmit photo.png --out heard.npz",
+        "send photo.png --out notes.png",
+        "send photo.png --out a.png --compare other.png",
+    ):
+        assert "exists and is not a" in refused(command, capsys)
 
-    pillows = Image.MAX_IMAGE_PIXELS
-    assert "huge.png: 20000×20000 is past 256,000,000 pixels" in claim(20_000, 20_000)
-    assert "truncated" in claim(16_320, 12_240)
-    assert pillows == Image.MAX_IMAGE_PIXELS
+
+def test_what_cannot_be_finished_is_refused_before_the_work(capsys, monkeypatch):
+    Image.new("L", (16_384, 1)).save("wide.png")
+    Image.new("L", (1200, 600)).save("large.png")
+    monkeypatch.setattr("stjscc.training.link.simulate.transmit", None)
+    assert "WebP ends at 16,383" in refused("send wide.png --out a.webp", capsys)
+    error = refused("send large.png --out a.png --scheme alamouti --nr 256", capsys)
+    assert "69,120,000 received samples, past the limit" in error
+
+
+def test_arrays_pillow_images_and_half_precision_are_sent_alike(photo):
+    half = torch.tensor(photo).permute(2, 0, 1).half() / 255
+    model = stjscc.load()
+    scores = {stjscc.send(x, model=model).psnr_db for x in (photo, Image.fromarray(photo), half)}
+    assert scores == {stjscc.send("photo.png", model=model).psnr_db}
 
 
 def record(gain=1.0, snr_db=13, **changes):
@@ -153,6 +169,27 @@ def test_a_wrong_recording_is_named(changes, message, photo, capsys):
     record(**changes)
     assert message in refused("receive sent.npz heard.npz --out a.png", capsys)
     assert not Path("a.png").exists()
+
+
+def test_an_impossible_recording_is_refused_unless_the_user_insists(photo, capsys):
+    main(["transmit", "photo.png", "--out", "sent.npz", "--scheme", "alamouti"])
+    record()
+    record(H=np.load("heard.npz")["H"].T)
+    assert "H is transposed. --no-check" in refused(
+        "receive sent.npz heard.npz --out a.png", capsys
+    )
+    main(["receive", "sent.npz", "heard.npz", "--out", "a.png", "--no-check"])
+    assert psnr_of(photo, "a.png") < 20
+
+
+def test_an_array_that_claims_a_huge_size_is_refused(photo, capsys):
+    main(["transmit", "photo.png", "--out", "sent.npz"])
+    with zipfile.ZipFile("claim.npz", "w") as archive, archive.open("Y.npy", "w") as file:
+        header = {"descr": "<c8", "fortran_order": False, "shape": (2, 2**44)}
+        np.lib.format.write_array_header_1_0(file, header)
+    np.savez_compressed("packed.npz", Y=np.zeros(2**20))
+    assert "claim.npz is not a .npz" in refused("receive sent.npz claim.npz --out a.png", capsys)
+    assert "Y is far larger" in refused("receive sent.npz packed.npz --out a.png", capsys)
 
 
 def test_receive_needs_the_setting_and_the_same_weights(photo, run, capsys):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ... import fast
-from ..data.splits import Data, Images, load_prior, select
+from ..data.splits import Data, Images, load_prior, mean_colour, select
 from ..evaluation.metrics import Scores, concatenate, score, summarize
 from ..evaluation.result import Progress, Result
 from ..formats.versioned import versions
@@ -48,8 +48,7 @@ def separation_bound(
     channel.check(setting)
     images = select(data, split, limit)
     prior = load_prior(images, train_data)
-    colour = sum(batch.sum((0, 2, 3)) for _, batch in prior.batches()) / prior.pixels[:, 0].numel()
-    colour = torch.as_tensor(colour).round().to(torch.uint8)
+    colour = (255 * torch.tensor(mean_colour(prior.pixels))).round().to(torch.uint8)
 
     batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
     channel_uses = values = 0

@@ -1,6 +1,7 @@
 """The `stjscc` command. Commands import torch only once their options have been accepted."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -52,3 +53,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (CycloptsError, ValueError, OSError, FloatingPointError, ModuleNotFoundError) as error:
         sys.stderr.write(f"stjscc: {' '.join(str(error).split())}\n")
         sys.exit(2 if isinstance(error, CycloptsError) else 1)
+    except (MemoryError, RuntimeError) as error:  # torch's allocators raise the second
+        if isinstance(error, RuntimeError) and not re.search("allocate|out of memory", str(error)):
+            raise
+        sys.exit(
+            "stjscc: out of memory. Take a smaller batch, model or picture, or fewer antennas."
+        )

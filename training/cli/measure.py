@@ -11,14 +11,14 @@ from ..evaluation.result import Result
 from ..link.snr import DEFAULT_SNRS
 from . import terminal
 from .options import (
-    FIGURES,
     ChannelOptions,
     ScoreOptions,
     SettingOptions,
     Snrs,
-    check_output,
     open_model,
+    trained_range,
 )
+from .outputs import FIGURE, check_outputs
 
 
 def evaluate(
@@ -37,7 +37,8 @@ def evaluate(
     Whatever the setting leaves out is taken from the weights.
 
     Args:
-        weights: A run folder or a weights file. [default: the shipped model]
+        weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
+            shipped model that suits each picture]
         snr: The channel's SNRs in dB. [default: five across the range trained for]
         assumed_snr: Tell the networks this SNR, whatever the channel's is.
         draws: Channel draws for each image.
@@ -45,13 +46,14 @@ def evaluate(
     """
     from ..evaluation.evaluate import evaluate as run_evaluation
 
-    model, link, trained = open_model(weights, channel.antennas(setting), device)
+    model = open_model(weights, device)
+    link = channel.antennas(setting).resolve(*model.trained_for)
     with terminal.Bar() as bar:
         result = run_evaluation(
             model,
             link,
             scored.data,
-            snr or np.linspace(*trained, 5),
+            snr or np.linspace(*trained_range(model, link), 5),
             channel=channel.resolve(),
             draws=draws,
             assumed_snr_db=assumed_snr,
@@ -116,13 +118,15 @@ def plot(
     """Draw result files on one pair of axes.
 
     Args:
-        results: JSON files from evaluate, baseline or reproduce, or your own in the same form.
+        results: JSON or CSV files from evaluate, baseline or reproduce, or your own like them.
         out: The picture: .png, .pdf or .svg.
         label: One label for each file. [default: its method and setting]
     """
     if label and len(label) != len(results):
         raise ValueError(f"give one label for each of the {len(results)} files, not {len(label)}.")
-    check_output(out, FIGURES, *results)
+    check_outputs([(out, FIGURE)], results)
+    if not label:  # a file that is named twice, as patterns do, is drawn once
+        results = list({path.resolve(): path for path in results}.values())
     loaded = [Result.load(path) for path in results]
 
     from ..figures import curves

@@ -1,21 +1,19 @@
 """Options that several commands share."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from ..evaluation.result import Result
 from ..link.setting import AUTO, Setting
 from ..link.snr import DEFAULT_SNR_RANGE
-from ..models.selection import supported
+from .outputs import RESULT, TABLE, check_outputs
 
 if TYPE_CHECKING:
     from ..link.channel import Channel
     from ..models.base import BuiltInModel
-
-FIGURES = (".png", ".pdf", ".svg")
 
 Snrs = Annotated[list[float] | None, Parameter(consume_multiple=True)]
 Switch = Annotated[bool | None, Parameter(negative_bool="no-", negative=None)]
@@ -70,14 +68,14 @@ class ChannelOptions:
     """What differs from independent Rayleigh fading that the receiver knows exactly.
 
     Attributes:
-        pilots: Estimate H from this many extra channel uses.
+        pilots: Estimate H from so many extra channel uses or, for photos, a share such as 2%.
         correlation: Between neighbouring antennas at each end, from 0 to below 1.
         rician_k: The power of a line of sight over that of the scattered paths, in dB.
         awgn: No fading, and one antenna at each end.
         channels: Draw H from this .npy file of shape (N, Nr, Nt), scaled to unit mean power.
     """
 
-    pilots: int | None = None
+    pilots: str | None = None
     correlation: float | None = None
     rician_k: float | None = None
     awgn: bool = False
@@ -121,35 +119,25 @@ class ScoreOptions:
     csv: Path | None = None
 
     def __post_init__(self) -> None:
-        # Before the work, so that none is lost; and no slip of the hand overwrites weights or data.
-        for suffix, path in ((".json", self.json), (".csv", self.csv)):
-            if path and (path.is_dir() or (path.exists() and path.suffix.lower() != suffix)):
-                raise ValueError(f"{path} exists and is not a {suffix} file. Choose another name.")
-        if self.json and self.json.exists() and self.json.stat().st_size:
-            Result.load(self.json)
+        check_outputs([(self.json, RESULT), (self.csv, TABLE)])
 
 
-def open_model(
-    weights: Path | None, options: SettingOptions, device: str | None
-) -> tuple["BuiltInModel", Setting, tuple[float, float]]:
-    """Return the model on its device, the setting that was meant, and the SNRs it is meant for."""
+def open_model(weights: Path | None, device: str | None) -> "BuiltInModel":
+    """Return the model on its device."""
     from ..hardware import pick_device
     from ..models.weights import load
 
-    model = load(weights).to(pick_device(device))
-    link = options.resolve(*model.trained_for)
-    rivals = supported(model.trained_for, link) if link.scheme == AUTO else [link]
-    model.check_setting(rivals[0])
+    return load(weights).to(pick_device(device))
+
+
+def trained_range(model: "BuiltInModel", link: Setting) -> tuple[float, float]:
+    """Return the SNRs that the nearest trained link is meant for: the narrowest, for `auto`."""
+    from ..models.selection import supported
+
+    rivals = [link]
+    if link.scheme == AUTO:
+        rivals = []
+        with suppress(ValueError):  # another model may yet serve it
+            rivals = supported(model.model_card, link)
     ranges = [model.trained_for.get(model.nearest(each), DEFAULT_SNR_RANGE) for each in rivals]
-    return model, link, min(ranges, key=lambda snrs: snrs[1] - snrs[0])
-
-
-def check_output(path: Path, suffixes: tuple[str, ...], *others: Path) -> None:
-    """Refuse, before any work, a file of the wrong kind or one that the command needs elsewhere."""
-    for other in others:
-        if path.resolve() == other.resolve() or (
-            path.exists() and other.exists() and path.samefile(other)
-        ):
-            raise ValueError(f"writing {path} would overwrite {other}. Choose another name.")
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise ValueError(f"{path} must be a file that ends in {' or '.join(suffixes)}.")
+    return min(ranges, key=lambda snrs: snrs[1] - snrs[0], default=DEFAULT_SNR_RANGE)

@@ -2,24 +2,25 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
+from cyclopts import Parameter
 
 from ..link.records import describe_channel
-from ..link.setting import AUTO, Setting
+from ..link.setting import AUTO
 from ..link.snr import check_snr
-from ..models.selection import choose, supported
 from . import terminal
-from .options import FIGURES, ChannelOptions, SettingOptions, Snrs, check_output, open_model
+from .options import ChannelOptions, SettingOptions, Snrs, open_model, trained_range
+from .outputs import FIGURE, PICTURE, TRANSMISSION, check_outputs
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from matplotlib.figure import Figure
+    from torch import Tensor, nn
 
-    from ..link.channel import Channel
-    from ..models.base import BuiltInModel
+    from ..link.simulate import Link
 
-_LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".webp")
+_LOST = "The digital part was lost, so only a coarse picture arrived."
 
 
 def send(
@@ -39,44 +40,47 @@ def send(
     """Send a photo of any size over one drawn channel, and write what arrives.
 
     Args:
-        image: A PNG, JPEG, WebP, TIFF or BMP file.
+        image: A picture file.
         out: The received picture, in a format that adds no loss: .png, .tif, .bmp or .webp.
-        weights: A run folder or a weights file. [default: the shipped model]
+        weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
+            shipped model that suits the picture]
         snr: The mean SNR in dB. [default: the middle of the range trained for]
         seed: Of the channel and the noise.
-        compare: Also draw the photo's middle, by each scheme for these antennas, in this picture.
+        compare: Also draw the photo's middle, by each scheme for these antennas, in this picture,
+            and where the photo model's channel uses went.
         compare_snr: The SNRs to compare. [default: the ends and middle of the range trained for]
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
-    check_output(out, _LOSSLESS, image)
-    if compare:
-        check_output(compare, FIGURES, image, out)
-    elif compare_snr:
+    check_outputs([(out, PICTURE), (compare, FIGURE)], [image])
+    if compare_snr and not compare:
         raise ValueError("--compare-snr needs --compare.")
     compared = [check_snr(each) for each in compare_snr or ()]
 
-    from ..data.pictures import read_photo, write_photo
+    from ..data.pictures import check_writable, read_photo, write_photo
     from ..sending.send import send as run_send
 
-    fading = channel.resolve()
-    model, link, trained = open_model(weights, _or_auto(channel.antennas(setting)), device)
-    fading.check(link)
-    link, snr = _settle(model, link, snr, trained)
     pixels = read_photo(image)
-    delivery = run_send(pixels, link, snr, channel=fading, model=model, seed=seed)
+    check_writable(out, (pixels.shape[1], pixels.shape[2]))
+    model, link, trained = _prepare(pixels, weights, device, setting, channel, snr)
+    snr = float(link.snr_db)
+    delivery = run_send(pixels, link.setting, snr, channel=link.channel, model=model, seed=seed)
     write_photo(out, delivery.pixels)
+    if delivery.lost:
+        terminal.notes.print(_LOST)
     terminal.print_fields(
-        ("Sent", f"{pixels.shape[2]}×{pixels.shape[1]} pixels by {link}, SNR {snr:g} dB"),
-        ("Channel", describe_channel(fading.record()) or "Rayleigh"),
+        ("Sent", f"{pixels.shape[2]}×{pixels.shape[1]} pixels by {link.setting}, SNR {snr:g} dB"),
+        ("Model", delivery.method),
+        ("Channel", describe_channel(link.channel.record()) or "Rayleigh"),
         ("PSNR", f"{delivery.psnr_db:.2f} dB"),
         ("True ratio", f"{delivery.true_ratio:.4f}"),
         ("Capacity", f"{delivery.capacity:.2f} bits per use of the drawn channel"),
         ("Received", str(out)),
     )
     if compare:
-        _compare(
-            model, pixels, link, fading, compared or list(np.linspace(*trained, 3)), seed, compare
-        )
+        from ..figures import curves
+
+        snrs = compared or list(np.linspace(*trained, 3))
+        curves.save(_comparison(model, pixels, link, snrs, seed), compare)
         terminal.print_fields(("Compared", str(compare)))
 
 
@@ -87,35 +91,46 @@ def transmit(
     out: Path,
     weights: Path | None = None,
     setting: SettingOptions = SettingOptions(),
+    channel: ChannelOptions = ChannelOptions(),
     snr: float | None = None,
     device: str | None = None,
 ) -> None:
     """Write a photo's antenna samples S, (Nt, k) at unit mean power, for a channel of your own.
 
+    The channel options say what the photo model should expect, and protect its bits against.
+
     Args:
-        image: A PNG, JPEG, WebP, TIFF or BMP file.
+        image: A picture file.
         out: The .npz file, which also gets the setting and the photo's size.
-        weights: A run folder or a weights file. [default: the shipped model]
+        weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
+            shipped model that suits the picture]
         snr: The mean SNR to code for, in dB. [default: the middle of the range trained for]
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
-    check_output(out, (".npz",), image)
+    check_outputs([(out, TRANSMISSION)], [image])
 
     from ..data.pictures import read_photo
+    from ..models.card import card_of
     from ..sending.samples import transmit_to_file
 
-    model, link, trained = open_model(weights, _or_auto(setting), device)
-    link, snr = _settle(model, link, snr, trained)
     pixels = read_photo(image)
-    S, size = transmit_to_file(model, link, snr, pixels, out), pixels.shape[1:]
+    model, link, _ = _prepare(pixels, weights, device, setting, channel, snr)
+    S, (height, width) = transmit_to_file(model, link, pixels, out), pixels.shape[1:]
     terminal.print_fields(
-        ("Coded", f"{size[1]}×{size[0]} pixels for {link}, SNR {snr:g} dB"),
+        ("Coded", f"{width}×{height} pixels for {link.setting}, SNR {link.snr_db:g} dB"),
+        ("Model", card_of(model).name),
         ("Samples", f"S of shape {tuple(S.shape)}, in {out}"),
     )
 
 
 def receive(
-    files: list[Path], /, *, out: Path, weights: Path | None = None, device: str | None = None
+    files: list[Path],
+    /,
+    *,
+    out: Path,
+    weights: Path | None = None,
+    check: Annotated[bool, Parameter(negative="--no-check")] = True,
+    device: str | None = None,
 ) -> None:
     """Rebuild a photo from a recording Y = H S + N, at whatever gain it was made.
 
@@ -123,55 +138,81 @@ def receive(
         files: The .npz from transmit, and one with Y (Nr, k), H (Nr, Nt) and noise_var, the
             variance of a complex noise sample. One file may hold it all.
         out: The received picture: .png, .tif, .bmp or .webp.
-        weights: Those that transmit used. [default: the shipped model]
+        weights: Those that transmit used. [default: the shipped ones]
+        check: Refuse a recording whose Y, H and noise_var do not fit one another.
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
-    check_output(out, _LOSSLESS, *files)
+    check_outputs([(out, PICTURE)], files)
 
-    from ..data.pictures import write_photo
-    from ..hardware import pick_device
-    from ..models.weights import load
-    from ..sending.samples import receive_from_files
+    from ..data.pictures import check_writable, write_photo
+    from ..models.weights import SHIPPED, resolve
+    from ..sending.samples import read_agreement, receive_from_files
 
-    write_photo(out, receive_from_files(load(weights).to(pick_device(device)), files))
+    agreed = read_agreement(files)
+    check_writable(out, agreed.size)
+    names = map(Path, SHIPPED) if resolve(weights) == "shipped" else [weights]
+    models = (open_model(name, device) for name in names)
+    pixels, lost = receive_from_files(files, agreed, models, check=check)
+    write_photo(out, pixels)
+    if lost:
+        terminal.notes.print(_LOST)
     terminal.print_fields(("Received", str(out)))
 
 
-def _or_auto(setting: SettingOptions) -> SettingOptions:
-    return setting if setting.scheme or setting.rate else replace(setting, scheme=AUTO)
-
-
-def _settle(
-    model: "BuiltInModel", link: Setting, typed: float | None, trained: tuple[float, float]
-) -> tuple[Setting, float]:
-    """Return the scheme and the SNR to code for."""
-    snr_db = check_snr(sum(trained) / 2 if typed is None else typed)
-    link = choose(model, link, snr_db)
-    if model.model_card.is_extrapolated(link, snr_db, {}):
-        terminal.notes.print(
-            f"Extrapolated: the model was not trained for {link} at {snr_db:g} dB."
-        )
-    return link, snr_db
-
-
-def _compare(
-    model: "BuiltInModel",
+def _prepare(
     pixels: "Tensor",
-    link: Setting,
-    channel: "Channel",
-    snrs: list[float],
-    seed: int,
-    out: Path,
-) -> None:
-    from ..figures import comparison, curves
+    weights: Path | None,
+    device: str | None,
+    setting: SettingOptions,
+    channel: ChannelOptions,
+    snr_db: float | None,
+) -> tuple["nn.Module", "Link", tuple[float, float]]:
+    """Return the model for a picture, the link that was meant, and the SNRs it was trained for."""
+    from ..link.model import for_size
+    from ..link.simulate import Link
+    from ..models.card import card_of
+    from ..models.selection import choose
+
+    opened, fading, setting = (
+        open_model(weights, device),
+        channel.resolve(),
+        channel.antennas(setting),
+    )
+    if not (setting.scheme or setting.rate):
+        setting = replace(setting, scheme=AUTO)
+    wanted, model = setting.resolve(*opened.trained_for), for_size(opened, pixels)
+    fading.check(wanted)
+    trained = trained_range(opened, wanted)
+    snr_db = check_snr(sum(trained) / 2 if snr_db is None else snr_db)
+    chosen = choose(model, wanted, snr_db, fading)
+    if card_of(model).is_extrapolated(chosen, snr_db, fading.arguments()):
+        terminal.notes.print(
+            f"Extrapolated: the model was not trained for {chosen} at {snr_db:g} dB ({fading})."
+        )
+    return model, Link(chosen, snr_db, fading), trained
+
+
+def _comparison(
+    model: "nn.Module", pixels: "Tensor", link: "Link", snrs: list[float], seed: int
+) -> "Figure":
+    from ..figures import comparison
+    from ..models.card import card_of
+    from ..models.photo.model import PhotoModel
+    from ..models.selection import supported
     from ..sending.send import send as run_send
 
     rows: dict[str, dict[str, Tensor]] = {}
-    for setting in dict.fromkeys([link, *supported(model.trained_for, link)]):
+    chosen, channel = link.setting, link.channel
+    for setting in dict.fromkeys([chosen, *supported(card_of(model), chosen)]):
         row = rows[setting.label] = {}
-        for snr in snrs:
+        for snr in dict.fromkeys(snrs):
             delivery = run_send(pixels, setting, snr, channel=channel, model=model, seed=seed)
             caption = f"SNR {snr:g} dB: PSNR {delivery.psnr_db:.1f} dB"
             row[caption] = comparison.detail(delivery.pixels)
-    title = f"{link.nt}×{link.nr} at ratio {link.ratio}, one channel draw; PSNR of the whole photo"
-    curves.save(comparison.side_by_side(comparison.detail(pixels), rows, title), out)
+    title = f"{chosen.nt}×{chosen.nr} at ratio {chosen.ratio}, one draw; PSNR of the whole photo"
+    is_photo = isinstance(model, PhotoModel)
+    figure = comparison.side_by_side(comparison.detail(pixels), rows, title, room_below=is_photo)
+    if isinstance(model, PhotoModel):
+        uses = model.for_channel(channel).allocation(pixels / 255, chosen, float(link.snr_db))
+        comparison.add_allocation(figure, pixels, uses, f"{chosen.label} at {link.snr_db:g} dB")
+    return figure

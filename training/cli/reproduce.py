@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from . import terminal
+from .outputs import check_folder
 
 if TYPE_CHECKING:
     from ..reproduce.report import Margin
@@ -52,7 +53,10 @@ def reproduce(
     if train and weights:
         raise ValueError("give --train or --weights, not both.")
 
+    check_folder(out, out)
+
     from ..data.splits import select
+    from ..reproduce.findings import why_not_comparable
     from ..reproduce.measure import find_models, measure, train_settings
     from ..reproduce.report import write_report
 
@@ -65,16 +69,20 @@ def reproduce(
             )  # fmt: skip
         if job is not None:
             return
-        models = find_models(weights or (runs if runs.exists() else None))
+        source = weights or (runs if runs.exists() else None)
+        terminal.out.print(f"Weights: {source or 'shipped'}")
+        models = find_models(source)
         measured = measure(
             models, images, seed=seed, baselines=baselines, device=device, progress=bar.counting
         )
-    margins, findings = write_report(measured, out)
+    margins, findings = write_report(measured, out, why_not_comparable(images))
 
     scope = next(iter(measured.learned.values())).scope
     terminal.out.print(f"Margin over the paper in dB, on {scope}:")
     _print_margins(margins)
-    for finding in findings:
+    if reason := why_not_comparable(images):
+        terminal.out.print(f"These margins say nothing of the paper's findings: {reason}.")
+    for finding in [] if reason else findings:
         verdict = {True: "holds", False: "does not hold", None: "not measured"}[finding.holds]
         terminal.out.print(f"{finding.claim}: {verdict}\n    {finding.evidence}")
     terminal.out.print(f"\nIn {out}: figure-3 and figure-4 (.png, .pdf), margins.csv, results/")

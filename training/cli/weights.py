@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from . import terminal
-from .options import FIGURES, check_output
+from .outputs import FIGURE, WEIGHTS, check_outputs
 
 
 def schemes(*, weights: Path | None = None, out: Path = Path("schemes.png")) -> None:
@@ -13,7 +13,7 @@ def schemes(*, weights: Path | None = None, out: Path = Path("schemes.png")) -> 
         weights: A run folder or a weights file. [default: the shipped model]
         out: The picture: .png, .pdf or .svg.
     """
-    check_output(out, FIGURES)
+    check_outputs([(out, FIGURE)])
 
     from ..figures import curves, selection
     from ..models.weights import load
@@ -42,7 +42,7 @@ def join(
         small: Store hidden matrices in 8 bits and the rest in 16, in a third of the bytes.
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
-    check_output(out, (".safetensors",))
+    check_outputs([(out, WEIGHTS)])
 
     from ..loop.join import join as run_join
 

@@ -132,6 +132,13 @@ def load_photo_data(data: Data, photos: Data | None) -> TrainingData:
     return TrainingData(train, held_out, None, checksum)
 
 
+def mean_colour(pixels: Tensor) -> tuple[float, float, float]:
+    """Return the mean red, green and blue of 8-bit (N, 3, H, W) images, from 0 to 1."""
+    sums = torch.stack([batch.sum((0, 2, 3)) for batch in pixels.split(256)]).sum(0)
+    red, green, blue = (sums.double() / pixels[:, 0].numel() / 255).tolist()
+    return red, green, blue
+
+
 def select(data: Data | Images, split: str, limit: int | None = None) -> Images:
     """Return the first images of a split, loading it if it is not loaded yet."""
     return (data if isinstance(data, Images) else load_split(data, split)).first(limit)

@@ -1,15 +1,15 @@
 """Score a model through `transmit`, the explicit channel and `receive`."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from ..data.splits import Data, Images, select
 from ..link.channel import RAYLEIGH, Channel
 from ..link.draws import SeededDraws
-from ..link.model import as_model, device_of, inference
+from ..link.model import as_model, device_of, for_size, inference
 from ..link.setting import AUTO, Setting
-from ..link.simulate import Link, simulate
+from ..link.simulate import Link, Reception, simulate
 from ..link.snr import DEFAULT_SNRS, Snrs, check_snr, snr_list
-from ..models.card import Curves, card_of
+from ..models.card import Curves, ModelCard, card_of
 from ..models.selection import choose, contests
 from .metrics import Scores, concatenate, score, summarize, to_pixels
 from .result import Progress, Result
@@ -54,47 +54,44 @@ def evaluate(
     snrs = snr_list(snr_db)
     assumed = None if assumed_snr_db is None else check_snr(assumed_snr_db)
     channel.check(setting)
-    links = {
-        snr: Link(
-            choose(model, setting, snr if assumed is None else assumed), snr, channel, assumed
-        )
-        for snr in snrs
-    }
     images = select(data, split, limit)
     batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
+    links: dict[str, dict[float, Link]] = {}  # by the name of the model that sends
+    cards: dict[str, ModelCard] = {}
     channel_uses = values = 0
     device = device_of(model)
     crops = 128 if device.type == "cpu" else 512  # enough to hide the cost of each call
-    for indices, pixels in images.batches(batch_size, crops):
-        pixels, realisations = pixels.to(device), SeededDraws(seed, indices, draws, device)
-        for snr, link in links.items():
-            trials = []
-            with inference(model):
-                for reception in simulate(model, link, pixels, realisations):
-                    scores = score(pixels, to_pixels(reception.images), structural=structural)
-                    if reception.lost is not None:
-                        scores["outage"] = reception.lost.double()
-                    trials.append({name: column[:, None].cpu() for name, column in scores.items()})
+    with inference(model):
+        for indices, pixels in images.batches(batch_size, crops):
+            sender, pixels = for_size(model, pixels), pixels.to(device)
+            if (name := card_of(sender).name) not in cards:
+                cards[name] = card_of(sender)
+                links[name] = {s: _link(sender, setting, s, channel, assumed) for s in snrs}
+            realisations = SeededDraws(seed, indices, draws, device)
+            for snr, link in links[name].items():
+                trials = []
+                for reception in simulate(sender, link, pixels, realisations):
+                    trials.append(_score(pixels, reception, structural=structural))
                     channel_uses += reception.uses * len(pixels)
                     values += pixels.numel()
-            batches[snr].append(concatenate(trials, dim=1))
-        if progress:
-            progress(indices.stop, len(images))
+                batches[snr].append(concatenate(trials, dim=1))
+            if progress:
+                progress(indices.stop, len(images))
 
-    card = card_of(model)
+    def is_extrapolated(snr: float) -> bool | None:
+        arguments = channel.arguments()
+        marks = [c.is_extrapolated(links[n][snr].setting, snr, arguments) for n, c in cards.items()]
+        return any(marks) or marks[0]
+
     details: dict[str, object] = {} if assumed is None else {"assumed_snr_db": assumed}
     if setting.scheme == AUTO:
-        details["schemes"] = [link.setting.label for link in links.values()]
+        picked = (dict.fromkeys(each[snr].setting.label for each in links.values()) for snr in snrs)
+        details["schemes"] = [" and ".join(labels) for labels in picked]
+    if images.split in ("train", "all") and any(c.has_seen(images.data) for c in cards.values()):
+        details["caution"] = "the weights were trained on these images"
     return Result(
-        points=[
-            summarize(
-                snr,
-                concatenate(batches[snr]),
-                card.is_extrapolated(link.setting, snr, channel.arguments()),
-            )
-            for snr, link in links.items()
-        ],
-        method=card.name,
+        points=[summarize(snr, concatenate(batches[snr]), is_extrapolated(snr)) for snr in snrs],
+        method=" and ".join(cards),
         setting=setting,
         channel=channel.record(),
         data=images.data,
@@ -119,3 +116,17 @@ def compare_schemes(
         if progress:
             progress(len(curves) * len(images), len(rivals) * len(images))
     return curves
+
+
+def _link(
+    model: nn.Module, setting: Setting, snr_db: float, channel: Channel, assumed: float | None
+) -> Link:
+    told = snr_db if assumed is None else assumed
+    return Link(choose(model, setting, told, channel), snr_db, channel, assumed)
+
+
+def _score(pixels: Tensor, reception: Reception, *, structural: bool) -> Scores:
+    scores = score(pixels, to_pixels(reception.images), structural=structural)
+    if reception.lost is not None:
+        scores["outage"] = reception.lost.double()
+    return {name: column[:, None].cpu() for name, column in scores.items()}

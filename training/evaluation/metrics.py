@@ -11,6 +11,7 @@ MSE_FLOOR = 1e-10
 """An exact copy scores 100 dB, not infinity. Pixels run from 0 to 1."""
 
 _BAND = 256  # rows at a time, so that a large photo is never copied whole
+_COMPARED = 2**19  # pixels at a time
 _WINDOW = 11
 _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik (2003)
 
@@ -46,14 +47,14 @@ def score(sent: Tensor, received: Tensor, *, structural: bool = True) -> Scores:
     scores = {"mse": mean_squared_error(sent, received)}
     side = min(sent.shape[2:])
     if structural and side >= _WINDOW:
-        a, b = sent.float(), received.float()
+        a, b = sent, received
         ssim, contrast = _compare(a, b)
         scores["ssim"] = ssim.mean(1).double()
         if side >= _WINDOW * 2**4:
             product = torch.ones_like(ssim)
             for weight in _SCALE_WEIGHTS[:-1]:
                 product *= contrast.clamp(min=0) ** weight
-                a, b = functional.avg_pool2d(a, 2), functional.avg_pool2d(b, 2)
+                a, b = _halve(a), _halve(b)
                 ssim, contrast = _compare(a, b)
             scores["ms_ssim"] = (product * ssim.clamp(min=0) ** _SCALE_WEIGHTS[-1]).mean(1).double()
     return scores
@@ -84,8 +85,24 @@ def summarize(snr_db: float, scores: Scores, extrapolated: bool | None = None) -
     )
 
 
+def _halve(images: Tensor) -> Tensor:
+    bands = (band for band in images.split(_BAND, 2) if band.shape[2] > 1)
+    return torch.cat([functional.avg_pool2d(band.float(), 2) for band in bands], 2)
+
+
 def _compare(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """Return SSIM, and its contrast and structure term alone, for each image and colour."""
+    rows, step = a.shape[2] - _WINDOW + 1, max(32, _COMPARED // a.shape[3])
+    # A GPU would round float32 convolutions to TF32, which is too coarse for a variance.
+    dtype, parts = torch.float32 if a.is_cpu else torch.float64, []
+    for start in range(0, rows, step):
+        bands = (x[:, :, start : start + step + _WINDOW - 1].to(dtype) for x in (a, b))
+        parts.append(torch.stack(_compare_band(*bands)) * (min(step, rows - start) / rows))
+    ssim, contrast = torch.stack(parts).sum(0)
+    return ssim, contrast
+
+
+def _compare_band(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     # Sum and difference need four blurs where a, b, a², b² and ab need five. Centring the sum
     # keeps float32 from cancelling in the variance.
     total, gap = a + b - 255, a - b
@@ -105,7 +122,7 @@ def _compare(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 def _blur(x: Tensor) -> Tensor:
     offsets = torch.arange(_WINDOW, device=x.device) - _WINDOW // 2
     planes = x.shape[1]
-    window = (-0.5 * (offsets / 1.5) ** 2).softmax(0).repeat(planes, 1, 1, 1)
+    window = (-0.5 * (offsets / 1.5) ** 2).softmax(0).to(x).repeat(planes, 1, 1, 1)
     x = x.contiguous(memory_format=torch.channels_last)
     with torch.autocast(x.device.type, enabled=False):
         x = functional.conv2d(x, window, groups=planes)

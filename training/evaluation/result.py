@@ -36,8 +36,8 @@ class Point:
         psnr_p5_db: The PSNR that 5% of the transmissions fall below.
         ssim: Mean SSIM.
         ms_ssim: Mean MS-SSIM.
-        outage_rate: The share of transmissions in which no file fitted the channel.
-        extrapolated: Whether the SNR or the antennas lie outside what the model was trained for.
+        outage_rate: The share of transmissions whose bits were lost, or had no file that fitted.
+        extrapolated: Whether the SNR, the antennas or the channel lie outside the model's training.
         per_image: `psnr_db`, `mse` and the other scores, each (images, draws). Not saved.
     """
 
@@ -138,11 +138,31 @@ class Result:
 
     @classmethod
     def load(cls, path: StrPath) -> "Result":
-        """Read a JSON result. One written by hand needs only `snr_db` and `psnr_db` in `points`."""
-        stored = {key: v for key, v in read_json(path, FORMAT).items() if v is not None}
+        """Read a JSON or CSV result. One written by hand needs only `snr_db` and `psnr_db`."""
+        content = (
+            _read_csv(path) if Path(path).suffix.lower() == ".csv" else read_json(path, FORMAT)
+        )
+        stored = {key: value for key, value in content.items() if value is not None}
         setting = stored.pop("setting", None)
         result = validate(path, {"method": Path(path).stem, "versions": {}} | stored, cls, _CALLED)
         if not result.points:
             raise ValueError(f"{path} has no points.")
+        if len({(p.snr_db, p.psnr_db) for p in result.points}) > len(result.curve):
+            raise ValueError(f"{path} has two different points at one SNR.")
         record = setting and validate(path, setting, SettingRecord, _CALLED)
         return replace(result, setting=record.setting if record else None)
+
+
+def _read_csv(path: StrPath) -> dict[str, Any]:
+    try:
+        lines = Path(path).read_text("utf-8-sig").splitlines()
+        rows = [row for row in csv.reader(lines) if any(map(str.strip, row))]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise ValueError(f"{path} is not a CSV file in UTF-8: {error}") from None
+    names, *points = ([cell.strip() for cell in row] for row in rows or [[]])
+    if not {"snr_db", "psnr_db"} <= set(names) or any(len(p) > len(names) for p in points):
+        raise ValueError(
+            f"{path} must have commas between its columns and nowhere else, and snr_db and "
+            "psnr_db in its first line."
+        )
+    return {"points": [{n: v for n, v in zip(names, p, strict=False) if v} for p in points]}

@@ -14,12 +14,15 @@ def detail(pixels: Tensor) -> Tensor:
     return pixels[:, top : top + _DETAIL, left : left + _DETAIL].clone()
 
 
-def side_by_side(sent: Tensor, rows: dict[str, dict[str, Tensor]], title: str) -> Figure:
+def side_by_side(
+    sent: Tensor, rows: dict[str, dict[str, Tensor]], title: str, *, room_below: bool = False
+) -> Figure:
     """Draw a row for each label: what was sent, and then each picture under its caption."""
-    columns = 1 + max(map(len, rows.values()))
-    figure = Figure(figsize=(max(5, 2.3 * columns), 0.3 + 2.5 * len(rows)), layout="constrained")
+    columns, heights = 1 + max(map(len, rows.values())), [2.5 * len(rows), *[3.0] * room_below]
+    figure = Figure(figsize=(max(5, 2.3 * columns), 0.3 + sum(heights)), layout="constrained")
     figure.suptitle(plain(title), fontsize=10)
-    grid = figure.subplots(len(rows), columns, squeeze=False)
+    figure.subfigures(len(heights), height_ratios=heights, squeeze=False)
+    grid = figure.subfigs[0].subplots(len(rows), columns, squeeze=False)
     for row, (label, pictures) in zip(grid, rows.items(), strict=True):
         row[0].set_ylabel(plain(label), fontsize=10)
         for axes, (caption, pixels) in zip(row, ({"sent": sent} | pictures).items(), strict=True):
@@ -27,3 +30,14 @@ def side_by_side(sent: Tensor, rows: dict[str, dict[str, Tensor]], title: str) -
             axes.set(xticks=[], yticks=[])
             axes.set_xlabel(caption, fontsize=9)
     return figure
+
+
+def add_allocation(figure: Figure, sent: Tensor, uses: Tensor, caption: str) -> None:
+    """Fill the room below with a whole photo, and the channel uses that its pixels got."""
+    axes, step = figure.subfigs[1].subplots(1, 2), 1 + max(sent.shape[1:]) // 1024
+    axes[0].imshow(sent[:, ::step, ::step].permute(1, 2, 0).numpy(), aspect="equal")
+    shown = axes[1].imshow(uses.numpy(), vmin=0, cmap="magma", interpolation="nearest")
+    figure.subfigs[1].colorbar(shown, ax=axes[1], label="analogue uses per pixel", shrink=0.8)
+    for each, text in zip(axes, ("the whole photo", caption), strict=True):
+        each.set(xticks=[], yticks=[])
+        each.set_xlabel(plain(text), fontsize=9)

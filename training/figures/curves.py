@@ -1,5 +1,6 @@
 """PSNR against SNR. Figures are made without pyplot, so no display or global state is touched."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..formats.atomic import StrPath, replacing
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^Dv"
+_LEGEND_WIDTH = 70  # characters
 
 
 def plain(text: str) -> str:
@@ -37,7 +39,9 @@ def draw(axes: Axes, curve: dict[float, float], **style: Any) -> Line2D:
 
 def overlay(results: Sequence[Result], labels: Sequence[str] | None = None) -> Figure:
     """Draw curves on one pair of axes, by default labelled with their method and setting."""
-    figure = Figure(figsize=(6.4, 4.2 + 0.2 * len(results)), layout="constrained")
+    labels = [textwrap.fill(text, _LEGEND_WIDTH) for text in labels or [r.label for r in results]]
+    height = 4.2 + 0.2 * sum(1 + text.count("\n") for text in labels)
+    figure = Figure(figsize=(6.4, height), layout="constrained")
     axes = figure.subplots()
     lines = [
         draw(
@@ -45,7 +49,6 @@ def overlay(results: Sequence[Result], labels: Sequence[str] | None = None) -> F
         )
         for i, result in enumerate(results)
     ]
-    labels = labels or [result.label for result in results]
     figure.legend(lines, map(plain, labels), loc="outside lower center", frameon=False)
     label_axes(axes, y="Mean PSNR (dB)")
     return figure
@@ -54,4 +57,6 @@ def overlay(results: Sequence[Result], labels: Sequence[str] | None = None) -> F
 def save(figure: Figure, path: StrPath) -> None:
     """Write a figure in the format of the file's ending."""
     with replacing(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower() or "png", dpi=170)
+        figure.savefig(
+            file, format=Path(path).suffix[1:].lower() or "png", dpi=170, bbox_inches="tight"
+        )

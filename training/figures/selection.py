@@ -9,7 +9,7 @@ from ..models.base import BuiltInModel
 from ..models.selection import choose
 from .curves import COLOURS, label_axes, plain
 
-_STEP_DB = 0.1
+_STEP_DB = 0.25
 
 
 def scheme_map(model: BuiltInModel) -> Figure:
@@ -25,9 +25,10 @@ def scheme_map(model: BuiltInModel) -> Figure:
     for row, (link, curve) in enumerate(links.items()):
         snrs = np.arange(min(curve), max(curve), _STEP_DB)
         winners = np.array([choose(model, link, snr).label for snr in snrs])
-        for start in np.flatnonzero(winners != ["", *winners[:-1]]):
+        starts = np.flatnonzero(winners != ["", *winners[:-1]])
+        for start, end in zip(starts, [*snrs[starts[1:]], max(curve)], strict=True):
             colour = colours.setdefault(winners[start], COLOURS[len(colours) % len(COLOURS)])
-            axes.barh(row, max(curve) - snrs[start], 0.7, snrs[start], color=colour)
+            axes.barh(row, end - snrs[start], 0.7, snrs[start], color=colour)
     label_axes(axes, x="Mean SNR (dB)", y="")
     axes.set_yticks(range(len(links)), [f"{s.nt}×{s.nr}, ρ = {s.ratio}" for s in links])
     axes.set_axisbelow(True)

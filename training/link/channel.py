@@ -1,5 +1,6 @@
 """`stjscc.Channel`: from a few options to the parts that a link is made of."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Real
@@ -24,7 +25,8 @@ class Channel:
         rician_k_db: The power of a line of sight over that of the scattered paths.
         awgn: No fading: H = 1, for one antenna at each end.
         matrices: A `.npy` file of (N, Nr, Nt) matrices to draw from, scaled as a whole.
-        pilots: Extra channel uses for each image, from which the receiver estimates H.
+        pilots: Extra channel uses for each image, from which the receiver estimates H: their
+            number, or a share of the image's own uses, such as "2%".
 
     >>> print(Channel(rician_k_db=6, pilots=8))
     Rician K = 6 dB, 8 pilots
@@ -34,7 +36,7 @@ class Channel:
     rician_k_db: float | None = None
     awgn: bool = False
     matrices: StrPath | None = None
-    pilots: int | None = None
+    pilots: int | str | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.correlation, Real) and 0 <= self.correlation < 1):
@@ -44,8 +46,7 @@ class Channel:
             raise ValueError(f"the Rician K must be from -100 to 100 dB, not {k_db!r}.")
         if not isinstance(self.awgn, bool):
             raise ValueError(f"awgn must be true or false, not {self.awgn!r}.")
-        if self.pilots is not None and self.pilots not in range(1, MAX_PILOTS + 1):
-            raise ValueError(f"pilots must be from 1 to {MAX_PILOTS}, not {self.pilots!r}.")
+        pilots = None if self.pilots is None else _parse_pilots(self.pilots)
         if self.awgn + (self.matrices is not None) + bool(self.correlation or k_db is not None) > 1:
             raise ValueError("choose one of AWGN, a file of channels, and correlation or Rician K.")
         if self.awgn and self.pilots:
@@ -56,7 +57,7 @@ class Channel:
             matrices=None
             if self.matrices is None
             else str(Path(self.matrices).expanduser().resolve()),
-            pilots=self.pilots and int(self.pilots),
+            pilots=pilots,
         )
 
     @cached_property
@@ -74,7 +75,9 @@ class Channel:
     @cached_property
     def receiver(self) -> ReceiverCSI:
         """What the receiver knows of H."""
-        return Pilots(self.pilots, self.distribution) if self.pilots else Perfect()
+        if isinstance(self.pilots, str):
+            return Pilots(self.distribution, share=float(self.pilots[:-1]) / 100)
+        return Pilots(self.distribution, count=self.pilots) if self.pilots else Perfect()
 
     def check(self, setting: Setting) -> None:
         """Refuse a setting whose antennas this channel cannot serve."""
@@ -99,6 +102,17 @@ class Channel:
 
     def __str__(self) -> str:
         return describe_channel(self.arguments()) or "Rayleigh"
+
+
+def _parse_pilots(given: int | str) -> int | str:
+    text = str(given).strip()
+    with suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        if text.endswith("%") and 0 < number <= 100:
+            return f"{number:g}%"
+        if not text.endswith("%") and number in range(1, MAX_PILOTS + 1):
+            return int(number)
+    raise ValueError(f"pilots must be from 1 to {MAX_PILOTS}, or a share like 2%, not {given!r}.")
 
 
 RAYLEIGH = Channel()

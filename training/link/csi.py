@@ -52,11 +52,13 @@ class Perfect(ReceiverCSI):
 class Pilots(ReceiverCSI):
     """The LMMSE estimate from orthogonal pilots, whose error counts as more noise."""
 
-    def __init__(self, count: int, fading: Fading) -> None:
-        self.count, self.fading = count, fading
+    def __init__(self, fading: Fading, *, count: int = 0, share: float = 0.0) -> None:
+        self.fading, self.count, self.share = fading, count, share
         self._priors: dict[object, list[Tensor]] = {}
 
     def overhead(self, setting: Setting, k: int) -> int:
+        if self.share:
+            return max(setting.nt, round(self.share * k))
         if self.count < setting.nt:
             fast.pilot_matrix(setting.nt, self.count)  # which says why not
         return self.count

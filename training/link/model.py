@@ -56,6 +56,20 @@ class HasDigitalPart(Protocol):
         """Return what `receive` does, and for each image whether they were lost."""
 
 
+@runtime_checkable
+class Dispatcher(Protocol):
+    """A model that hands some pictures to another."""
+
+    def for_size(self, size: Size) -> nn.Module:
+        """Return the model for pictures of (height, width) pixels."""
+
+
+def for_size(model: nn.Module, images: Tensor) -> nn.Module:
+    """Return the model that will really send some (..., H, W) images."""
+    size = images.shape[-2], images.shape[-1]
+    return model.for_size(size) if isinstance(model, Dispatcher) else model
+
+
 def for_channel(model: nn.Module, channel: Channel) -> nn.Module:
     """Tell a model the channel's statistics, if it has a use for them."""
     return model.for_channel(channel) if isinstance(model, ChannelAware) else model

@@ -71,7 +71,7 @@ class ChannelRecord(TypedDict, total=False):
     scaled_by: float
     correlation: float
     rician_k_db: float
-    pilots: int
+    pilots: int | str
 
 
 _WORDS = {

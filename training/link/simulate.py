@@ -13,6 +13,7 @@ from .draws import Draws
 from .model import HasDigitalPart, as_model, for_channel
 from .setting import Setting, Size
 
+_MOST_SAMPLES, _MOST_PER_PIXEL = 2**26, 6  # an image may have what either allows
 _AT_A_TIME = 2**21  # received samples of an image, so that a photo's are not copied whole
 
 
@@ -72,6 +73,12 @@ def simulate(
     """
     setting, channel, size = link.setting, link.channel, (images.shape[2], images.shape[3])
     channel.check(setting)
+    samples = setting.nr * setting.channel_uses(size)
+    if samples > (most := max(_MOST_SAMPLES, _MOST_PER_PIXEL * size[0] * size[1])):
+        raise ValueError(
+            f"{setting} gives {size[1]}×{size[0]} pixels {samples:,} received samples, past the "
+            f"limit of {most:,}. Take fewer receive antennas, or a lower ratio."
+        )
     S = transmit(model, link, images, check=check)
     overhead = channel.receiver.overhead(setting, S.shape[2])
     for draw in draws:

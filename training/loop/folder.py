@@ -2,20 +2,25 @@
 
 import io
 import json
-import pickle
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 
 from ..formats.atomic import write_bytes
 from ..formats.versioned import check_format, validate
 from ..link.setting import Setting
 from ..models import weights
 from .config import FORMAT, Config
+
+_LOCK = ".lock"
+_COLUMNS = {"step", "seconds", "train_psnr_db", "validation_psnr_db"}
 
 
 @dataclass
@@ -38,10 +43,20 @@ class Log:
     data_checksum: int = 0
     checks: list[dict[str, int | float]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if min(self.step, self.seconds) < 0 or any(_COLUMNS - row.keys() for row in self.checks):
+            raise ValueError("its log is not whole")
+
     @property
     def best_psnr_db(self) -> float | None:
         """The highest validation PSNR so far."""
         return max((check["validation_psnr_db"] for check in self.checks), default=None)
+
+
+@dataclass
+class _State:
+    log: Log
+    parts: list[Any]
 
 
 class RunFolder:
@@ -62,6 +77,26 @@ class RunFolder:
         """Return a folder that no other run picks, not even one that starts in the same second."""
         return f"runs/{datetime.now():%Y-%m-%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. The system frees the lock when a process dies, however it dies."""
+        made = [each for each in (self.path, *self.path.parents) if not each.exists()]
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FileExistsError(f"a run is still going in {self.path}.") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release
+                (self.path / _LOCK).unlink()
+            lock.release()
+            with suppress(OSError):  # a run that was refused leaves no empty folder
+                for each in made:
+                    each.rmdir()
+
     def validation(self, setting: Setting) -> Path:
         """Return the file with the best weights' validation curve in one setting."""
         return self.path / f"validation-{setting.slug}.json"
@@ -72,7 +107,7 @@ class RunFolder:
             return Config.load(self.config)
         if self.config.exists():
             raise FileExistsError(f"{self.path} holds a run. Resume it, or choose another folder.")
-        if self.path.exists() and any(f.suffix != ".partial" for f in self.path.iterdir()):
+        if any(f.suffix != ".partial" and f.name != _LOCK for f in self.path.glob("*")):
             raise FileExistsError(f"{self.path} is not empty. Choose another folder for the run.")
         return None
 
@@ -98,7 +133,8 @@ class RunFolder:
             return Log(), []
         try:
             state = torch.load(self.state, "cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
+        except Exception:  # a damaged pickle can raise nearly anything
             raise ValueError(f"{self.state} is damaged, or holds more than tensors.") from None
-        check_format(self.state, state.get("format"), FORMAT)
-        return validate(self.state, state["log"], Log, "a run's state"), state["parts"]
+        check_format(self.state, state.get("format") if isinstance(state, dict) else None, FORMAT)
+        checked = validate(self.state, state, _State, "a run's state")
+        return checked.log, checked.parts

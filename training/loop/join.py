@@ -12,6 +12,8 @@ from ..evaluation.result import Progress
 from ..formats.atomic import StrPath
 from ..models import weights
 from ..models.compact.merging import merge
+from ..models.photo.model import PhotoModel
+from ..models.selection import channel_of
 
 
 def join(
@@ -38,7 +40,12 @@ def join(
     out = Path(out).expanduser()
     if out.exists():
         raise FileExistsError(f"{out} exists. Choose another name.")
-    model = merge(map(weights.load, runs)).to(hardware.pick_device(device))
+    models = [weights.load(run) for run in runs]
+    if len(models) == 1 and isinstance(models[0], PhotoModel):  # it has one network for all
+        weights.save(models[0], out, small=small)
+        return
+    model = merge(models).to(hardware.pick_device(device))
     images = select(data, "validation", limit)
-    model.model_card.validated = compare_schemes(model, images, progress=progress)
+    channel = channel_of(model.model_card)
+    model.model_card.validated = compare_schemes(model, images, channel, progress)
     weights.save(model, out, small=small)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -68,8 +67,7 @@ class Request:
                 raise ValueError(
                     "the weights decide the model and its width: give one or the other."
                 )
-            is_shipped = weights.locate(start) == weights.SHIPPED
-            config.weights = "shipped" if is_shipped else str(Path(start).expanduser().resolve())
+            config.weights = weights.resolve(start).removesuffix(":compact")
             model = model if saved else weights.load(start)
         known = base.coverage or (
             card_of(model).trained_for if isinstance(model, nn.Module) else {}

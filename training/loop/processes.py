@@ -18,7 +18,9 @@ def launched() -> Iterator[None]:
         return
     if gpus := torch.cuda.device_count():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
+    # NCCL needs a GPU for each process, and Windows has none of it. Gloo serves GPUs too.
+    has_nccl = gpus >= int(os.environ["LOCAL_WORLD_SIZE"]) and distributed.is_nccl_available()
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
     try:
         yield
     finally:

@@ -13,6 +13,7 @@ from ..link.model import inference
 from ..link.simulate import Link, simulate
 from ..models import weights
 from ..models.card import card_of
+from ..models.selection import channel_of
 from .trainer import Trainer
 
 _POINTS = 5
@@ -30,8 +31,9 @@ def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
 
     images = trainer.validation.first(trainer.affordable(passes=_POINTS))
     channel = trainer.channel
-    if validated := compare_schemes(model, images, channel):
-        card_of(model).validated = validated
+    card = card_of(model)
+    if not card.envelope and (validated := compare_schemes(model, images, channel_of(card))):
+        card.validated = validated
         best = max(trainer.log.checks, key=lambda check: check["validation_psnr_db"])
         weights.save(
             model, folder.weights, step=best["step"], validation_psnr_db=best["validation_psnr_db"]

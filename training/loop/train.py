@@ -1,6 +1,8 @@
 """`stjscc.train`: from a few choices to a finished run folder."""
 
+import logging
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import torch
 from torch import nn
 
 from .. import hardware
-from ..data.splits import Data, data_name
+from ..data.splits import Data, data_name, mean_colour
 from ..evaluation.result import Result
 from ..formats.atomic import StrPath
 from ..link.channel import Channel
@@ -16,7 +18,7 @@ from ..link.model import repeated_layers
 from ..link.setting import Setting
 from ..link.snr import Snrs
 from ..models import weights as weights_file
-from ..models.card import card_of, set_card
+from ..models.card import card_of, label, set_card, shareable
 from .config import Config
 from .folder import RunFolder
 from .plan import Request, Settings
@@ -25,6 +27,8 @@ from .recipes import RECIPES
 from .replay import check_replayable
 from .report import write_report
 from .trainer import Status, Trainer
+
+logger = logging.getLogger(__name__)
 
 # Below these budgets, compiling takes longer than it saves.
 _COMPILE_FROM_MINUTES, _COMPILE_FROM_STEPS = 3, 1500
@@ -93,8 +97,9 @@ def train(
         out: The run folder, which must be new or empty. By default a new one under `runs/`.
         resume: Continue the run in `out` from its last save, or start it if there is none.
         config: A run's `config.json`, edited or not.
-        weights: Fine-tune these: `"shipped"`, a run folder or a weights file. A compact model
-            gets a new head for a scheme or ratio that it has not met.
+        weights: Fine-tune these: `"shipped"` (the compact model), `"shipped:photo"`, a run
+            folder or a weights file. A compact model gets a new head for a scheme or ratio that
+            it has not met.
         photos: Data whose 128×128 crops take every seventh step. They teach the model to share
             power between the parts of a large image.
         turns: The steps that a setting gets in each round, where that is more than one.
@@ -127,16 +132,20 @@ def train(
         check_replayable(where, processes.size)
     dtype = {None: hardware.fast_dtype(where), True: torch.bfloat16, False: torch.float32}[bf16]
     folder = RunFolder(Path(out or processes.on_first(RunFolder.new_name)).expanduser())
-    earlier = processes.on_first(lambda: folder.earlier_config(resume=resume))
 
-    with torch.random.fork_rng(devices=[where] if where.type == "cuda" else []):
+    with ExitStack() as stack:
+        processes.on_first(lambda: stack.enter_context(folder.locked()))
+        earlier = processes.on_first(lambda: folder.earlier_config(resume=resume))
+        if resume and not earlier:
+            logger.warning("There is no run in %s to resume. Starting a new one.", folder.path)
+        stack.enter_context(torch.random.fork_rng(devices=[where] if where.type == "cuda" else []))
         saved = earlier if processes.on_first(folder.state.exists) else None
         chosen, network = request.resolve(earlier if config is None else Config.load(config), saved)
         if earlier:
             chosen.check_continues(earlier)
         sources = chosen.data if data is None else data, chosen.photos if photos is None else photos
         images = RECIPES[str(chosen.recipe)].load(*sources)
-        if earlier is None:  # another run may have taken the folder while the data loaded
+        if earlier is None:  # something else may have filled the folder while the data loaded
             processes.on_first(lambda: folder.earlier_config(resume=False))
         trainer = Trainer(
             network.to(where), chosen, folder, images, dtype, processes, cuda_graph=cuda_graph
@@ -152,9 +161,10 @@ def _complete(
     on_first, card = trainer.processes.on_first, card_of(model)
     if trainer.log.checks:  # the weights that the run began from are not read again
         card = on_first(lambda: weights_file.read(folder.weights)[0].card(card))
-    data = list(dict.fromkeys(filter(None, [*card.data, config.data, config.photos])))
-    channel = trainer.channel.arguments()
+    sources = [label(source) for source in (config.data, config.photos) if source]
+    data, channel = list(dict.fromkeys(card.data + sources)), shareable(trainer.channel.arguments())
     card = replace(card, trained_for=config.coverage, validated={}, channel=channel, data=data)
+    card.mean_colour = mean_colour(trainer.batches.pixels)
     set_card(model, card)
     if compile is None:
         is_long = (config.minutes or 0) >= _COMPILE_FROM_MINUTES

@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 _SHORTEST_EPOCH = 200  # steps; on less data, several passes count as an epoch
 _SECONDS_PER_STATUS = 0.5
+_MOST_PIXELS = 2**22  # in a batch; a step keeps a few kilobytes for each
 _MOST_VALIDATED = 5000  # images at one SNR, over all settings
 
 
@@ -81,6 +82,12 @@ class Trainer:
                 f"{processes.size} processes cannot share a batch of {self.batches.size} images. "
                 f"Choose a batch size that is a multiple of {processes.size}."
             )
+        pixels = self.batches.size * data.train[0, 0].numel() // processes.size
+        if self.device.type == "cpu" and pixels > _MOST_PIXELS:
+            raise ValueError(
+                f"a batch of {self.batches.size} needs too much memory. On a CPU, the limit is "
+                f"{_MOST_PIXELS // data.train[0, 0].numel():,} images in each process."
+            )
         self.photos = None
         if data.photos is not None:
             self.photos = photo_batches(data.photos.to(self.device), self.batches, processes.size)
@@ -95,8 +102,11 @@ class Trainer:
         self.replay = Replay(model.parameters(), self.device) if cuda_graph else operator.call
         self.parts = [model, *self.recipe.parts()]
         self.log, states = processes.on_first(folder.read_state)
-        for part, state in zip(self.parts, states, strict=bool(states)):
-            part.load_state_dict(state)
+        try:
+            for part, state in zip(self.parts, states, strict=bool(states or self.log.step)):
+                part.load_state_dict(state)
+        except (RuntimeError, ValueError, LookupError, TypeError, AttributeError):
+            raise ValueError(f"{folder.state} is not the state of this run's model.") from None
         checksum = zlib.crc32(self.channel.content(), data.checksum)
         if self.log.step and self.log.data_checksum != checksum:
             sources = config.data, config.photos, self.channel.matrices

@@ -1,9 +1,12 @@
 """The model card: what a set of weights was trained for."""
 
 import math
+import os
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...reference import Code
@@ -15,6 +18,12 @@ if TYPE_CHECKING:
 
 Curves = dict[Setting, dict[float, float]]
 """Settings, each with its mean PSNR by SNR."""
+
+
+Colour = tuple[float, float, float]
+
+CIFAR_MEAN = (0.491, 0.482, 0.447)
+"""It stands in for the mean colour of weights that do not record theirs."""
 
 
 def latent_format(setting: Setting) -> tuple[Code | None, Fraction]:
@@ -58,7 +67,8 @@ class ModelCard:
         trained_for: The settings and SNR ranges of the latest training; empty before any.
         validated: Validation curves of the schemes that compete for a link, for `auto`.
         channel: That of the latest training, if it was recorded.
-        data: The data sets that the weights have been trained on, as far as they were recorded.
+        data: The `label` of each data set that the weights are known to have been trained on.
+        mean_colour: Of the training images, which is shown when nothing arrives.
         envelope: Of a model whose training does not depend on its settings.
     """
 
@@ -67,7 +77,12 @@ class ModelCard:
     validated: Curves = field(default_factory=dict)
     channel: ChannelRecord | None = None
     data: list[str] = field(default_factory=list)
+    mean_colour: Colour = CIFAR_MEAN
     envelope: Envelope | None = None
+
+    def has_seen(self, data: str) -> bool:
+        """Say whether training read a data set, or a folder that holds it."""
+        return any(label(str(each)) in self.data for each in (data, *Path(data).parents))
 
     def is_extrapolated(
         self, setting: Setting, snr_db: float, channel: ChannelRecord
@@ -78,7 +93,9 @@ class ModelCard:
             return not (least <= setting.ratio <= most and low <= snr_db <= high)
         if not self.trained_for:
             return None
-        if channel != (self.channel or {}):  # weights that do not say count as Rayleigh's
+        if shareable(channel) != (
+            self.channel or {}
+        ):  # weights that do not say count as Rayleigh's
             return True
         return not any(
             (latent_format(known), known.code.rate, known.nt, known.nr)
@@ -86,6 +103,16 @@ class ModelCard:
             and low <= snr_db <= high
             for known, (low, high) in self.trained_for.items()
         )
+
+
+def shareable(channel: ChannelRecord) -> ChannelRecord:
+    """Return a channel as a card keeps it."""
+    return channel | {"matrices": label(channel["matrices"])} if "matrices" in channel else channel
+
+
+def label(source: str) -> str:
+    """Return a name that tells one path from another, and shows no more than its last part."""
+    return f"{Path(source).name}#{zlib.crc32(os.fsencode(source)):08x}"
 
 
 def card_of(model: "nn.Module") -> ModelCard:

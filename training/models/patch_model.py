@@ -19,6 +19,8 @@ from ..link.setting import Setting, Size
 from .base import BuiltInModel
 from .card import latent_format
 
+_FAINT, _SILENT = 0.12, 0.02  # between these SNRs of a draw, images fade to the mean colour
+
 
 class PatchModel(BuiltInModel):
     """A model whose latent is `values_per_patch` real numbers for each 4×4 patch."""
@@ -72,7 +74,16 @@ class PatchModel(BuiltInModel):
         images = images[..., : size[0], : size[1]].to(self._dtype)
         if self.training:
             return images
-        return images.clamp(0, 1) if images.requires_grad else images.clamp_(0, 1)
+        # No network has been trained on a channel that lets next to nothing through.
+        gain = fast.antenna_power(snr_db, setting.nt, device=H.device) * H.abs().square().sum(
+            (1, 2)
+        )
+        per_stream = gain / float(min(setting.code.rate, setting.nr))
+        lost = ((_FAINT - per_stream) / (_FAINT - _SILENT)).clamp(0, 1).to(images).view(-1, 1, 1, 1)
+        mean = images.new_tensor(self.model_card.mean_colour).view(3, 1, 1)
+        if images.requires_grad:
+            return images.clamp(0, 1).lerp(mean, lost)
+        return images.clamp_(0, 1).lerp_(mean, lost)
 
     def check_setting(self, setting: Setting) -> None:
         """Refuse a setting whose latent format these weights have not learned."""

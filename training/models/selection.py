@@ -4,48 +4,52 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import torch
+from torch import nn
 
+from ... import fast
 from ...reference.designs import schemes_for
+from ..data import CROP
+from ..link.channel import RAYLEIGH, Channel
 from ..link.setting import AUTO, Coverage, Setting
 from ..link.snr import SNR_LIMITS
-from .card import card_of, latent_format, nearest
+from ..link.statistics import typical_channels
+from .card import ModelCard, card_of, latent_format, nearest
+from .photo.model import PhotoModel
 
-if TYPE_CHECKING:
-    from torch import nn
 
+def choose(
+    model: nn.Module, setting: Setting, snr_db: float, channel: Channel = RAYLEIGH
+) -> Setting:
+    """Return a setting as it is or, for `auto`, with the model's best scheme on a channel.
 
-def choose(model: "nn.Module", setting: Setting, snr_db: float) -> Setting:
-    """Return a setting as it is or, for `auto`, with the model's best scheme at a mean SNR.
-
-    Schemes are compared on the validation curves for the nearest antennas. Beyond the ends of
-    those curves, the ends decide.
+    Each scheme's errors after equalising follow from the channel's statistics. The photo model
+    plans a typical photo for them. For other models they are looked up on the validation curves.
     """
     if setting.scheme != AUTO:
         return setting
-    card = card_of(model)
-
-    def merit(candidate: Setting) -> float:
-        wanted = candidate.label, latent_format(candidate)
-        alike = [s for s in card.validated if (s.label, latent_format(s)) == wanted]
-        if not alike:
-            return -math.inf
-        curve = card.validated[nearest(candidate, alike)]
-        return float(np.interp(snr_db, [*curve], [*curve.values()]))
-
-    return max(supported(card.trained_for, setting), key=merit)
+    rivals = supported(card_of(model), setting)
+    if len(rivals) == 1:
+        return rivals[0]
+    if isinstance(model, PhotoModel):
+        return max(rivals, key=lambda each: model.for_channel(channel).merit(each, snr_db))
+    return max(rivals, key=lambda each: _expected_psnr(card_of(model), each, snr_db, channel))
 
 
-def supported(trained_for: Coverage, link: Setting) -> list[Setting]:
+def supported(card: ModelCard, link: Setting) -> list[Setting]:
     """Return the settings on a link's antennas and ratio that weights serve, trained ones first."""
-    formats = set(map(latent_format, trained_for))
-    if found := [each for each in _possible(link, trained_for) if latent_format(each) in formats]:
+    if card.envelope:
+        return _usual(link)
+    formats = set(map(latent_format, card.trained_for))
+    if found := [s for s in _possible(link, card.trained_for) if latent_format(s) in formats]:
         return found
     raise ValueError(
         f"these weights have no scheme for nt={link.nt} at ratio {link.ratio}. "
-        f"They cover: {'; '.join(map(str, trained_for)) or 'nothing'}."
+        f"They cover: {'; '.join(map(str, card.trained_for)) or 'nothing'}."
     )
 
 
@@ -53,8 +57,7 @@ def expand(setting: Setting) -> list[Setting]:
     """Return what to train for a setting: for `auto`, multiplexing and the orthogonal designs."""
     if setting.scheme != AUTO:
         return [setting]
-    found = [s for s in _possible(setting, []) if s.code.is_orthogonal or s.name == "multiplexing"]
-    return [each for each in found if each.has_grid] or found
+    return [each for each in _usual(setting) if each.has_grid] or _usual(setting)
 
 
 def contests(trained_for: Coverage) -> dict[Setting, list[float]]:
@@ -68,6 +71,46 @@ def contests(trained_for: Coverage) -> dict[Setting, list[float]]:
             grid = [low - 12, low - 5, *np.linspace(low, high, 5), high + 6]
             snrs[setting] = np.unique(np.clip(grid, *SNR_LIMITS)).tolist()
     return snrs
+
+
+def channel_of(card: ModelCard) -> Channel:
+    """Return the channel of a card's curves. Rayleigh fading stands in for a file of channels."""
+    recorded: dict[str, Any] = dict(card.channel or {})
+    return RAYLEIGH if "matrices" in recorded else Channel(**recorded)
+
+
+def _expected_psnr(card: ModelCard, setting: Setting, snr_db: float, channel: Channel) -> float:
+    """Read a scheme's validation curve at the SNR that leaves the same errors as this link."""
+    wanted = setting.label, latent_format(setting)
+    alike = [s for s in card.validated if (s.label, latent_format(s)) == wanted]
+    if not alike:
+        return -math.inf
+    known = nearest(setting, alike)
+    snrs, psnrs = zip(*sorted(card.validated[known].items()), strict=True)
+    if (setting, channel) == (known, channel_of(card)):
+        return float(np.interp(snr_db, snrs, psnrs))
+    # Where streams outnumber the antennas that a network knows, it reads only the strongest beams.
+    beams = 2 * known.nr * known.code.slots
+    qualities = [_remembered_quality(known, channel_of(card), snr, beams) for snr in snrs]
+    quality = _quality(setting, channel, snr_db, beams)
+    return float(np.interp(quality, qualities, psnrs)) + min(0, quality - qualities[0])
+
+
+def _quality(setting: Setting, channel: Channel, snr_db: float, beams: int) -> float:
+    """Return the mean SNR in dB of equalised values, along at most so many real dimensions."""
+    H = typical_channels(setting, channel, snr_db, setting.channel_uses((CROP, CROP)))
+    errors = 2 * fast.error_covariance(setting.code, H.to(torch.complex128), snr_db)
+    if setting.code.is_orthogonal:
+        errors = errors[:, :1, :1]
+    error = torch.linalg.eigvalsh(errors)[:, :beams].mean(1)
+    return float(10 * (1 / error - 1).clamp(min=1e-9).log10().mean())
+
+
+_remembered_quality = lru_cache(1024)(_quality)  # for channels that read no file
+
+
+def _usual(link: Setting) -> list[Setting]:
+    return [s for s in _possible(link, []) if s.code.is_orthogonal or s.name == "multiplexing"]
 
 
 def _possible(link: Setting, trained: Iterable[Setting]) -> list[Setting]:

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import overload
 
@@ -18,15 +19,19 @@ from ..formats.versioned import read_json, validate, versions
 from ..link.records import ChannelRecord, RangeRecord, SettingRecord
 from ..link.snr import snr_range
 from .base import BuiltInModel
-from .card import ModelCard, card_of, set_card
+from .card import CIFAR_MEAN, Colour, ModelCard, card_of, set_card
 from .compact.model import CompactModel
 from .paper import PaperModel
 from .photo.model import PhotoModel
 from .rounding import restored, rounded
+from .shipped import ShippedModel
 
 FORMAT = 1
 FILE_NAME = "weights.safetensors"
-SHIPPED = Path(__file__).with_name("shipped.safetensors")
+SHIPPED = {
+    f"shipped:{name}": Path(__file__).parent / name / "shipped.safetensors"
+    for name in ("compact", "photo")
+}
 MODELS: dict[str, type[BuiltInModel]] = {
     model.name: model for model in (CompactModel, PaperModel, PhotoModel)
 }
@@ -49,13 +54,15 @@ class Architecture(Struct, forbid_unknown_fields=True):
     @classmethod
     def of(cls, model: nn.Module) -> "Architecture":
         """Describe a model."""
-        if not (isinstance(model, BuiltInModel) and type(model) in MODELS.values()):
+        if not (
+            isinstance(model, BuiltInModel) and type(model) in (*MODELS.values(), ShippedModel)
+        ):
             return cls("custom", own_class=type(model).__qualname__)
         heads = [HeadRecord.of(each, trunk=model.trunk_of(each)) for each in model.settings]
         return cls(model.name, heads, model.options)
 
-    def build(self) -> BuiltInModel:
-        """Return that model with fresh weights."""
+    def build(self, kind: type[BuiltInModel] | None = None) -> BuiltInModel:
+        """Return that model with fresh weights, as its own class or as a subclass."""
         if self.name == "custom":
             raise ValueError(
                 f"this run belongs to a model of your own, {self.own_class}. "
@@ -68,12 +75,19 @@ class Architecture(Struct, forbid_unknown_fields=True):
             raise ValueError(
                 f"unknown option {min(unknown)!r}. {self.name} has: {', '.join(known)}."
             )
-        return MODELS[self.name]({h.setting: h.trunk for h in self.settings}, **self.options)
+        return (kind or MODELS[self.name])(
+            {h.setting: h.trunk for h in self.settings}, **self.options
+        )
 
 
 class _CurveRecord(SettingRecord, kw_only=True):
     snr_db: list[float]
     psnr_db: list[float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not len(self.snr_db) == len(self.psnr_db) > 0:
+            raise ValueError("a curve needs a PSNR for each SNR")
 
 
 class _Header(Struct):
@@ -82,12 +96,18 @@ class _Header(Struct):
     validated: list[_CurveRecord]
     channel: ChannelRecord | None = None
     data: list[str] = []
+    mean_colour: Colour = CIFAR_MEAN
 
     def card(self, blank: ModelCard) -> ModelCard:
         curves = {c.setting: dict(zip(c.snr_db, c.psnr_db, strict=True)) for c in self.validated}
         coverage = {each.setting: snr_range(each.snr_db) for each in self.trained_for}
         return replace(
-            blank, trained_for=coverage, validated=curves, channel=self.channel, data=self.data
+            blank,
+            trained_for=coverage,
+            validated=curves,
+            channel=self.channel,
+            data=self.data,
+            mean_colour=self.mean_colour,
         )
 
 
@@ -100,6 +120,7 @@ def save(model: nn.Module, path: StrPath, *, small: bool = False, **notes: objec
         [_CurveRecord.of(s, snr_db=[*c], psnr_db=[*c.values()]) for s, c in card.validated.items()],
         card.channel,
         card.data,
+        card.mean_colour,
     )
     stored = {"format": FORMAT} | msgspec.to_builtins(header) | {"versions": versions()} | notes
     tensors = {  # copies, since safetensors takes neither tied nor channels-last weights
@@ -118,10 +139,18 @@ def fingerprint(model: nn.Module) -> str:
     return digest.hexdigest()[:16]
 
 
+def resolve(path: StrPath | None) -> str:
+    """Return how files record weights: by a shipped name, or by their absolute path."""
+    if path is None or (str(path) in ("shipped", *SHIPPED) and not Path(path).exists()):
+        return str(path or "shipped")
+    return str(Path(path).expanduser().resolve())
+
+
 def locate(path: StrPath | None) -> Path:
-    """Return the weights file that a run folder, a file or `"shipped"` stands for."""
-    if path is None or (str(path) == "shipped" and not Path(path).exists()):
-        return SHIPPED
+    """Return the file that a run folder, a file or a shipped name stands for."""
+    name = resolve(path)
+    if path is None or not Path(name).is_absolute():
+        return SHIPPED.get(name, SHIPPED["shipped:compact"])
     path = Path(path).expanduser()
     return path / FILE_NAME if path.is_dir() else path
 
@@ -133,11 +162,12 @@ def read(path: Path) -> tuple[_Header, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             text = (file.metadata() or {})["stjscc"]
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copies, since Windows cannot replace a file that is still mapped.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError):
         raise ValueError(f"{path} is damaged, or is not a stjscc weights file.") from None
     header = validate(path, read_json(path, FORMAT, text), _Header, "a stjscc weights file")
-    return header, restored(tensors)
+    return header, tensors
 
 
 @overload
@@ -148,13 +178,35 @@ def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Modu
     """Open weights, ready for inference. No code in the file is ever run.
 
     Args:
-        path: A run folder or a weights file. By default the weights shipped with the package.
+        path: A run folder, a weights file, `"shipped:compact"` or `"shipped:photo"`. The default,
+            `"shipped"`, takes each picture to the one of those two that suits its size.
         model: For weights of your own class, an instance to load them into.
     """
-    header, tensors = read(locate(path))
+    file, is_both = locate(path), resolve(path) == "shipped"
+    header, tensors = read(file)
     if model is None:
         with torch.random.fork_rng(devices=[]):  # the fresh weights must not use up random numbers
-            model = header.model.build()
-    model.load_state_dict(tensors)
+            model = header.model.build(ShippedModel if is_both else None)
+        if isinstance(model, ShippedModel):
+            model.load_photo_model = _Deferred(SHIPPED["shipped:photo"])
+    try:
+        model.load_state_dict(restored(tensors))
+    except RuntimeError as error:
+        cause = " ".join(str(error).splitlines()[1:2]).strip()[:160]
+        raise ValueError(f"the tensors in {file} do not fit the model. {cause}") from None
     set_card(model, header.card(card_of(model)))
     return model.eval()
+
+
+class _Deferred:
+    """Loads weights when it is first called."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def model(self) -> BuiltInModel:
+        return load(self.path)
+
+    def __call__(self) -> BuiltInModel:
+        return self.model

@@ -1,10 +1,15 @@
 """The paper's conclusions, as tests on a set of curves."""
 
+import zlib
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ..data.splits import Images
 from ..link.setting import Setting
 from .published import Curve, panels
+
+_ENOUGH = 2000  # images
+_CIFAR_CRC = 0xA3F5346B  # of so many of its test images
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,18 @@ class Finding:
     claim: str
     holds: bool | None
     evidence: str
+
+
+def why_not_comparable(images: Images) -> str | None:
+    """Return why scores on these images cannot judge the paper's findings, if they cannot."""
+    if len(images) < _ENOUGH:
+        return f"that takes {_ENOUGH:,} of CIFAR-10's test images, not {len(images):,}"
+    is_cifar = images.split == "test"
+    if not (
+        is_cifar and zlib.crc32(images.pixels[:_ENOUGH].contiguous().numpy().data) == _CIFAR_CRC
+    ):
+        return "these are not CIFAR-10's test images"
+    return None
 
 
 def check_findings(curves: dict[Setting, Curve]) -> list[Finding]:

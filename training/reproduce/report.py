@@ -29,8 +29,10 @@ class Margin:
     margin_db: float | None
 
 
-def write_report(measured: Measured, out: Path) -> tuple[list[Margin], list[Finding]]:
-    """Write every file, and return the margins and the findings."""
+def write_report(
+    measured: Measured, out: Path, objection: str | None
+) -> tuple[list[Margin], list[Finding]]:
+    """Write every file, and return the margins and the findings. An objection voids these."""
     for kind, results in vars(measured).items():
         for setting, result in results.items():
             result.save(out / "results" / f"{kind}-{setting.slug}.json")
@@ -41,6 +43,8 @@ def write_report(measured: Measured, out: Path) -> tuple[list[Margin], list[Find
     write_bytes(out / "margins.csv", table.getvalue().encode())
 
     findings = check_findings({setting: r.curve for setting, r in measured.learned.items()})
+    if objection:
+        findings = [Finding(finding.claim, None, objection) for finding in findings]
     write_json(out / "findings.json", {"format": 1, "findings": list(map(asdict, findings))})
 
     for number in (3, 4):

@@ -1,7 +1,9 @@
 """The `.npz` files that carry a transmission through someone else's channel or radio."""
 
+import math
 import zipfile
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +18,19 @@ from ..data.pictures import MAX_PIXELS
 from ..evaluation.metrics import to_pixels
 from ..formats.atomic import replacing
 from ..formats.versioned import check_format, read_json, validate
-from ..link.model import device_of, inference
-from ..link.records import SettingRecord
+from ..link.model import HasDigitalPart, device_of, inference
+from ..link.records import ChannelRecord, SettingRecord
 from ..link.setting import Setting, Size
 from ..link.simulate import Link, receive, transmit
 from ..link.snr import SNR_LIMITS, check_snr
+from ..models.card import shareable
 from ..models.weights import fingerprint
+from .consistency import check_recording
 
 FORMAT = 1
 
 _RECORDED = ("Y", "H", "noise_var")
+_AS_JSON = ("setting", "channel")
 
 
 class Agreement(msgspec.Struct):
@@ -35,6 +40,8 @@ class Agreement(msgspec.Struct):
     snr_db: float
     size: Size
     weights: str
+    uses: int | None = None
+    channel: ChannelRecord = {}
 
     def __post_init__(self) -> None:
         check_snr(self.snr_db)
@@ -42,50 +49,71 @@ class Agreement(msgspec.Struct):
             raise ValueError(f"{self.size} is past the limit of {MAX_PIXELS:,} pixels")
 
 
-def transmit_to_file(
-    model: nn.Module, setting: Setting, snr_db: float, pixels: Tensor, path: Path
-) -> Tensor:
+def transmit_to_file(model: nn.Module, link: Link, pixels: Tensor, path: Path) -> Tensor:
     """Write a picture's antenna samples with what the receiver must know, and return them."""
     with inference(model):
-        S = transmit(model, Link(setting, snr_db), pixels[None].to(device_of(model)))[0]
-    size = pixels.shape[1], pixels.shape[2]
-    agreed = Agreement(SettingRecord.of(setting), snr_db, size, fingerprint(model))
+        S = transmit(model, link, pixels[None].to(device_of(model)))[0].cpu().contiguous()
+    agreed = Agreement(
+        SettingRecord.of(link.setting), float(link.snr_db), (pixels.shape[1], pixels.shape[2]),
+        fingerprint(model), S.shape[1], shareable(link.channel.arguments()),
+    )  # fmt: skip
     described = msgspec.structs.asdict(agreed)
-    described["setting"] = msgspec.json.encode(agreed.setting).decode()
+    described |= {name: msgspec.json.encode(described[name]).decode() for name in _AS_JSON}
     with replacing(path) as file:
-        np.savez(file, S=S.cpu().numpy(), format=FORMAT, **described)
+        np.savez(file, S=S.numpy(), format=FORMAT, **described)
     return S
 
 
-def receive_from_files(model: nn.Module, paths: Sequence[Path]) -> Tensor:
-    """Rebuild the 8-bit picture of a recording."""
-    agreed, Y, H = load_reception(paths)
-    if fingerprint(model) != agreed.weights:
+def receive_from_files(
+    paths: Sequence[Path], agreed: Agreement, models: Iterable[nn.Module], *, check: bool
+) -> tuple[Tensor, bool]:
+    """Return a recording's 8-bit picture, and whether its digital part was lost.
+
+    Of `models`, the one that transmitted is taken. `check` refuses an impossible recording.
+    """
+    model = next((each for each in models if fingerprint(each) == agreed.weights), None)
+    if model is None:
         raise ValueError("other weights transmitted this photo. Name them with --weights.")
     link, device = Link(agreed.setting.setting, agreed.snr_db), device_of(model)
+    Y, H, noise_var = _read_recording(paths, agreed)
+    if check:
+        code = link.setting.code if link.setting.rate is None else None
+        try:
+            # Under other codes a model may send parts of S by transmit diversity.
+            mixes_codes = isinstance(model, HasDigitalPart) and code and not code.is_orthogonal
+            check_recording(Y, H, noise_var, None if mixes_codes else code)
+        except ValueError as error:
+            raise ValueError(f"{error} --no-check receives it all the same.") from None
+    heard, known = _to_unit_noise(Y, H, noise_var, agreed.snr_db)
+    del Y
     with inference(model):
-        images, _ = receive(model, link, Y[None].to(device), H[None].to(device), agreed.size)
-    return to_pixels(images)[0].cpu()
+        images, lost = receive(model, link, heard.to(device), known.to(device), agreed.size)
+    return to_pixels(images)[0].cpu(), lost is not None and bool(lost)
 
 
-def load_reception(paths: Sequence[Path]) -> tuple[Agreement, Tensor, Tensor]:
-    """Read what `transmit_to_file` wrote and a recording, from one file or several.
+def read_agreement(paths: Sequence[Path]) -> Agreement:
+    """Read what `transmit_to_file` wrote from one of the files."""
+    names, arrays = _names(paths), _read(paths, ("format", *Agreement.__struct_fields__), 2**22)
+    if "format" not in arrays:
+        raise ValueError(f"no setting in {names}. Also name the file that stjscc transmit wrote.")
+    stored = {name: array.tolist() for name, array in arrays.items()}
+    check_format(names, stored.pop("format"), FORMAT)
+    stored |= {n: read_json(names, FORMAT, str(stored[n])) for n in _AS_JSON if n in stored}
+    return validate(names, stored, Agreement, "all that stjscc transmit wrote")
 
-    The recording is Y = H S + N at any gain, with noise of variance `noise_var`. The Y and H
-    returned are rescaled to the library's Y = √P H S + N, with noise of unit variance.
-    """
-    arrays: dict[str, NDArray[Any]] = {}
-    for path in paths:
-        for name, array in _read(path).items():
-            if name in arrays and not np.array_equal(arrays[name], array):
-                raise ValueError(f"{path} has another {name} than a file before it.")
-            arrays[name] = array
-    names = " and ".join(map(str, paths))
-    agreed = _agreement(arrays, names)
-    if missing := [name for name in _RECORDED if name not in arrays]:
-        raise ValueError(f"no {', '.join(missing)} in {names}. Record Y = H S + N with noise_var.")
+
+def _read_recording(
+    paths: Sequence[Path], agreed: Agreement
+) -> tuple[NDArray[Any], NDArray[Any], float]:
+    """Return Y = H S + N at any gain, H, and the noise's variance."""
     setting = agreed.setting.setting
-    shapes = (setting.nr, setting.channel_uses(agreed.size)), (setting.nr, setting.nt), ()
+    k = min(agreed.uses or math.inf, setting.channel_uses(agreed.size))
+    shapes = (setting.nr, int(k)), (setting.nr, setting.nt), ()
+    arrays = _read(paths, _RECORDED, 2**22 + 32 * math.prod(shapes[0]))
+    if missing := [name for name in _RECORDED if name not in arrays]:
+        raise ValueError(
+            f"no {', '.join(missing)} in {_names(paths)}. Record Y = H S + N with noise_var."
+        )
     Y, H, noise_var = (
         _numbers(arrays.pop(name), name, shape, setting)
         for name, shape in zip(_RECORDED, shapes, strict=True)
@@ -94,32 +122,46 @@ def load_reception(paths: Sequence[Path]) -> tuple[Agreement, Tensor, Tensor]:
         raise ValueError(
             f"noise_var must be a variance, not negative nor in dB, and is {noise_var}."
         )
+    return Y, H, float(noise_var.real)
+
+
+def _to_unit_noise(
+    Y: NDArray[Any], H: NDArray[Any], noise_var: float, snr_db: float
+) -> tuple[Tensor, Tensor]:
+    """Rescale a recording to the library's Y = √P H S + N, as a batch of one."""
     H = H.astype(np.complex128)
     # A recording without noise counts as one at the highest SNR that is supported.
-    variance = max(float(noise_var.real), np.mean(abs(H) ** 2) * 10 ** (-SNR_LIMITS[1] / 10))
+    variance = max(noise_var, np.mean(abs(H) ** 2) * 10 ** (-SNR_LIMITS[1] / 10))
     if not variance:
         raise ValueError("H and noise_var are both zero, so the recording has no scale.")
-    H /= np.sqrt(variance * float(fast.antenna_power(agreed.snr_db, setting.nt)))
+    H /= np.sqrt(variance * float(fast.antenna_power(snr_db, H.shape[1])))
     scaled = np.multiply(Y, 1 / np.sqrt(variance), out=np.empty(Y.shape, np.complex64))
-    return agreed, torch.from_numpy(scaled), torch.from_numpy(H.astype(np.complex64))
+    return torch.from_numpy(scaled)[None], torch.from_numpy(H.astype(np.complex64))[None]
 
 
-def _read(path: Path) -> dict[str, NDArray[Any]]:
-    wanted = {"format", *Agreement.__struct_fields__, *_RECORDED}
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-            return {name: stored[name] for name in wanted.intersection(stored)}
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
-        raise ValueError(f"{path} is not a .npz file of plain arrays: {error}") from None
+def _read(paths: Sequence[Path], wanted: Iterable[str], most_bytes: int) -> dict[str, NDArray[Any]]:
+    arrays: dict[str, NDArray[Any]] = {}
+    for path in paths:
+        try:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+                sizes = {
+                    entry.filename: entry.file_size for entry in zipfile.ZipFile(file).infolist()
+                }
+                for name in wanted:
+                    if sizes.get(f"{name}.npy", 0) > most_bytes:
+                        raise ValueError(f"{name} is far larger than this transmission's")
+                found = {name: stored[name] for name in wanted if f"{name}.npy" in sizes}
+        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
+            raise ValueError(f"{path} is not a .npz file of plain arrays: {error}") from None
+        for name, array in found.items():
+            if name in arrays and not np.array_equal(arrays[name], array):
+                raise ValueError(f"{path} has another {name} than a file before it.")
+        arrays |= found
+    return arrays
 
 
-def _agreement(arrays: dict[str, NDArray[Any]], names: str) -> Agreement:
-    if "format" not in arrays:
-        raise ValueError(f"no setting in {names}. Also name the file that stjscc transmit wrote.")
-    check_format(names, arrays["format"].tolist(), FORMAT)
-    stored = {name: arrays[name].tolist() for name in Agreement.__struct_fields__ if name in arrays}
-    stored["setting"] = read_json(names, FORMAT, str(stored.get("setting")))
-    return validate(names, stored, Agreement, "all that stjscc transmit wrote")
+def _names(paths: Sequence[Path]) -> str:
+    return " and ".join(map(str, paths))
 
 
 def _numbers(

@@ -9,10 +9,11 @@ from ..data.pictures import Picture, as_pixels
 from ..evaluation.metrics import mean_squared_error, psnr, to_pixels
 from ..link.channel import RAYLEIGH, Channel
 from ..link.draws import SeededDraws
-from ..link.model import device_of, inference
+from ..link.model import device_of, for_size, inference
 from ..link.setting import AUTO, Setting
 from ..link.simulate import Link, simulate
 from ..link.snr import check_snr
+from ..models.card import card_of
 from ..models.selection import choose
 from ..models.weights import load
 
@@ -27,6 +28,8 @@ class Delivery:
         true_ratio: Channel uses spent, padding and pilots included, per value of that picture.
         capacity: Of the channel that was drawn, in bits per use.
         setting: What it was sent by: for `auto`, the scheme that was picked.
+        method: The name of the model that sent it.
+        lost: Whether the digital part was lost, so that only a coarse picture arrived.
     """
 
     pixels: Tensor
@@ -34,6 +37,8 @@ class Delivery:
     true_ratio: float
     capacity: float
     setting: Setting
+    method: str
+    lost: bool
 
 
 def send(
@@ -52,14 +57,16 @@ def send(
         setting: The scheme, antennas and ratio. By default the model's best for 2×2 at 1/8.
         snr_db: The channel's mean SNR.
         channel: The fading, and any pilots.
-        model: By default the shipped one.
+        model: By default the shipped one that suits the picture's size.
         seed: Of the channel and the noise. With the same antennas, it gives the same channel.
     """
     snr_db = check_snr(snr_db)
     model = load() if model is None else model
-    link, device = Link(choose(model, setting, snr_db), snr_db, channel), device_of(model)
-    draws, pixels = SeededDraws(seed, range(1), device=device), as_pixels(image)[None]
+    pixels, device = as_pixels(image)[None], device_of(model)
+    draws = SeededDraws(seed, range(1), device=device)
     with inference(model):
+        model = for_size(model, pixels)
+        link = Link(choose(model, setting, snr_db, channel), snr_db, channel)
         (reception,) = simulate(model, link, pixels.to(device), draws)
     received = to_pixels(reception.images).cpu()
     return Delivery(
@@ -68,4 +75,6 @@ def send(
         true_ratio=reception.uses / pixels.numel(),
         capacity=float(fast.capacity(reception.H[0], snr_db)),
         setting=link.setting,
+        method=card_of(model).name,
+        lost=reception.lost is not None and bool(reception.lost),
     )

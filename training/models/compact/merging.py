@@ -29,6 +29,11 @@ def merge(models: Iterable[nn.Module]) -> CompactModel:
     numbers = {setting: trunks.index(model.parts(setting)[0]) for setting, model in owners.items()}
     with torch.random.fork_rng(devices=[]):
         merged = CompactModel(numbers, **options[0])
+    cards = [model.model_card for model in owners.values()]
+    merged.model_card.data = list(dict.fromkeys(source for card in cards for source in card.data))
+    merged.model_card.mean_colour = cards[-1].mean_colour
+    if all(card.channel == cards[0].channel for card in cards):
+        merged.model_card.channel = cards[0].channel
     for setting, model in owners.items():
         merged.trained_for[setting] = model.trained_for[setting]
         mine, theirs = ((*m.parts(setting), m.code_for(setting)) for m in (merged, model))

@@ -9,6 +9,7 @@ from torch import Tensor
 from .... import fast
 from ...digital import MCS, Mcs, demodulate, modulate, required_snr_db, symbol_count
 from ...link.setting import Setting, Size
+from ..card import Colour
 from .operating_point import OperatingPoint
 from .streams import Streams
 from .thumbnail import Thumbnail
@@ -16,7 +17,7 @@ from .transform import BLOCK
 
 _FIELDS = struct.Struct("<bbbBbbhbI")
 HEADER_BOOST_DB = 3.0
-_LEAST_FOR_BITS = 256  # channel uses; a shorter frame is all thumbnail
+_LEAST_FOR_BITS = 256  # channel uses
 
 
 class Header(NamedTuple):
@@ -47,16 +48,20 @@ class Header(NamedTuple):
 
 
 class Frame:
-    """The parts of one picture's transmission that follow from the setting and the size."""
+    """The parts of one picture's transmission that follow from the setting and the size.
 
-    def __init__(self, setting: Setting, size: Size) -> None:
+    Without bits, the thumbnail takes all of it.
+    """
+
+    def __init__(self, setting: Setting, size: Size, colour: Colour, *, has_bits: bool) -> None:
         self.k, self.grid = setting.uses_granted(size), (-(-size[0] // BLOCK), -(-size[1] // BLOCK))
         self.analogue, self.protected = Streams.analogue(setting), Streams.protected(setting)
         slots = self.protected.code.slots
         if self.k < slots:
             raise ValueError(f"{setting} leaves {size[1]}×{size[0]} pixels less than one block.")
-        uses = (self.k if self.k < _LEAST_FOR_BITS else 32 + self.k // 200) // slots * slots
-        self.thumbnail = Thumbnail(self.grid, self.protected, uses)
+        has_bits = has_bits and self.k >= _LEAST_FOR_BITS
+        uses = (32 + self.k // 200 if has_bits else self.k) // slots * slots
+        self.thumbnail = Thumbnail(self.grid, self.protected, uses, colour)
         self.room = self.k - uses
 
     def uses(self, size: int, mcs: Mcs) -> int:

@@ -18,14 +18,17 @@ from ...link.channel import RAYLEIGH, Channel
 from ...link.setting import Setting, Size
 from ..base import BuiltInModel
 from ..blocks import Block
-from ..card import Envelope
+from ..card import Colour, Envelope
 from .exact import ExactBlock
 from .frame import Frame
 from .levels import ALL_LEVELS, OCTAVE
 from .networks import Networks
 from .planning import Outlook, plan
 from .receiver import receive, receive_thumbnail
+from .transform import BLOCK
 from .transmitter import Transmitter
+
+_HEADER_ENERGY, _BLOCK_ENERGY = 1000, 3  # over the noise's, without fading
 
 
 class PhotoModel(BuiltInModel):
@@ -85,14 +88,15 @@ class PhotoModel(BuiltInModel):
     ) -> tuple[Tensor, Tensor]:
         """Return those, and for each whether its bits were lost, so that it is a thumbnail."""
         self.check_setting(setting)
-        frame, images, lost = Frame(setting, size), [], []
+        frame, images, lost = Frame(setting, size, self._colour, has_bits=True), [], []
         self._check_reception(Y, H, setting, size, frame.k)
         Ys, Hs = (t.to("cpu", torch.complex64) for t in (Y, H.expand(len(Y), -1, -1)))
         with self._inference(Y.device):
             for y, h, snr in zip(Ys, Hs, self._per_image(snr_db, Y).tolist(), strict=True):
                 image = receive(self.networks, frame, y, h, snr)
                 lost.append(image is None)
-                image = receive_thumbnail(frame, y, h, snr) if image is None else image
+                if image is None:
+                    image = receive_thumbnail(self._frame(setting, size, snr), y, h, snr)
                 images.append(image[0, :, : size[0], : size[1]].clamp_(0, 1))
         return _batch(images).to(Y.device), torch.tensor(lost, device=Y.device)
 
@@ -122,10 +126,21 @@ class PhotoModel(BuiltInModel):
     def _transmitters(self, images: Tensor, setting: Setting, snr_db: SNR) -> Iterator[Transmitter]:
         self.check_setting(setting)
         check_images(images)
-        frame = Frame(setting, (images.shape[2], images.shape[3]))
         for image, snr in zip(images, self._per_image(snr_db, images).tolist(), strict=True):
+            frame = self._frame(setting, (images.shape[2], images.shape[3]), snr)
             outlook = Outlook.of(setting, self.channel, snr, frame.k)
             yield Transmitter(self.networks, frame, outlook, image[None])
+
+    def _frame(self, setting: Setting, size: Size, snr_db: float) -> Frame:
+        """Return the frame, without bits if they would take nearly all the energy that arrives."""
+        energy = setting.uses_granted(size) * setting.nr * 10 ** (round(snr_db) / 10)
+        paths = math.inf if self.channel.awgn else setting.nt * setting.nr
+        needed = (_HEADER_ENERGY + _BLOCK_ENERGY * math.prod(size) / BLOCK**2) * (1 + 7 / paths)
+        return Frame(setting, size, self._colour, has_bits=energy >= needed)
+
+    @property
+    def _colour(self) -> Colour:
+        return self.model_card.mean_colour
 
     @contextmanager
     def _inference(self, device: torch.device) -> Iterator[None]:

@@ -51,9 +51,8 @@ class Networks(nn.Module):
         received, errors, cost = self.surrogate(sent - means, log_spread, point, fade, noise)
         received = self.decoder(received + means, errors, point, basis)
         error = (received - coefficients).square().sum((1, 2, 3))
-        cost = cost + point.log_price.exp2().flatten() * self.side_bits(
-            side + dither, rounded, point
-        )
-        # A low cut makes more of a crop count. The weight evens out what a decibel is worth.
-        weight, values = (cut.flatten() / 0.03) ** 0.7, images[0].numel()
-        return 3 * weight * (error + cost) / values, error * cut.flatten() ** 2 / values
+        price, cut, values = point.log_price.exp2().flatten(), cut.flatten(), images[0].numel()
+        cost = cost + price * self.side_bits(side + dither, rounded, point)
+        # A low cut and dear bits make a crop's terms larger. This evens out a decibel's worth.
+        weight = 3 * (cut / 0.03) ** 0.7 * (1 + price / 4).rsqrt()
+        return weight * (error + cost) / values, error * cut**2 / values

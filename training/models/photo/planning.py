@@ -49,7 +49,7 @@ class Outlook:
         faded, median = np.percentile(combined_db, [1, 50])
         # Bits survive 99 fades in 100, unless that is too dear. Where it is cheap they also
         # survive a mean SNR far below the agreed one, which a fading link makes likely.
-        reliable = max(faded, min(-10, median - 8))
+        reliable = max(faded, min(-7, median - 8))
         reliable = min(reliable, max(0, median - min(14.5, 2.3 * (median - faded))))
         per_use = analogue.width / analogue.code.slots
         return cls(sinr, per_use, reliable - _CODE_MARGIN_DB, float(protected.code.rate))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .operating_point import LAPLACE_SCALE, OperatingPoint, laplace_bits, quantisation_spread
 
-_SHARPNESS = 6.0  # of the soft cut that gradients see
+_SHARPNESS = 8.0  # of the soft cut that gradients see
 _LIKELIHOOD = 0.1  # the weight of a pull toward the true spread, for coefficients far from the cut
 
 
@@ -28,12 +28,12 @@ def draw_links(count: int, generator: torch.Generator) -> tuple[OperatingPoint, 
         steady, fading, anything = (low + (high - low) * u for low, high in ranges)
         return torch.where(kind < 0.4, steady, torch.where(kind < 0.8, fading, anything))
 
-    log_cut = between(uniform[0], (-6.3, -2.7), (-6.8, -3.5), (-8, -2))
-    log_water = between(uniform[1], (-3.2, -1.9), (-5.2, -2), (-8, -0.1))
+    log_cut = between(uniform[0], (-6.8, -2.7), (-7.3, -3.7), (-9, -2))
+    log_water = between(uniform[1] ** (1 + (kind >= 0.8)), (-1.6, -3), (-1.2, -4.7), (-0.1, -8))
     water = log_water.exp2()
     snr = 2 * (1 - water) / water
     on_awgn = ((1 - water) ** 2 + water**2 * snr) / (0.42 * (1 + snr).log2())
-    log_price = on_awgn.log2() + between(uniform[2], (-0.2, 0.3), (0.5, 2.3), (0, 5))
+    log_price = on_awgn.log2() + between(uniform[2], (-0.2, 0.4), (0.8, 3), (0, 6))
     depth = between(uniform[3], (0, 0.2), (0.3, 1), (0, 1.5))
     fade = (depth * torch.randn(depth.shape, generator=generator, device=device)).exp()
     return OperatingPoint(log_cut, log_water, log_price), fade

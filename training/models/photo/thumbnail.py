@@ -10,16 +10,18 @@ from scipy.fft import dctn, idctn
 from torch import Tensor
 
 from ...link.setting import Size
+from ..card import Colour
 from .streams import Streams
-from .transform import BLOCK
+from .transform import BLOCK, to_planes
 
 _FILLER = 8  # one value in so many takes up the energy that the picture leaves
 
 
 class Thumbnail:
-    """The code for a grid of blocks in some channel uses."""
+    """The code for a grid of blocks in some channel uses, around the usual `colour`."""
 
-    def __init__(self, grid: Size, streams: Streams, uses: int) -> None:
+    def __init__(self, grid: Size, streams: Streams, uses: int, colour: Colour) -> None:
+        self.centre = to_planes(torch.tensor(colour).view(1, 3, 1, 1))
         self.shape, self.streams, self.room = (3, *grid), streams, streams.capacity(uses)
         self.norm = BLOCK * np.sqrt(grid[0] * grid[1])
         colour, down, across = np.indices(self.shape).reshape(3, -1)
@@ -35,7 +37,8 @@ class Thumbnail:
 
     def send(self, means: Tensor) -> Tensor:
         """Return the samples of (rows, columns, 3) block means, at exactly unit power."""
-        waves = dctn(means.numpy().transpose(2, 0, 1) / self.norm, axes=(1, 2), norm="ortho")
+        planes = means.movedim(2, 0) - BLOCK * self.centre[0]
+        waves = dctn(planes.numpy() / self.norm, axes=(1, 2), norm="ortho")
         amplitude = self.amplitude.repeat(self.streams.width)[: len(self.sent)]
         values = np.zeros(self.room)
         values[: len(self.sent)] = waves.ravel()[self.sent] / self.spread * amplitude
@@ -54,4 +57,4 @@ class Thumbnail:
         values = self.streams.estimate(Y, H, snr_db, amplitude)[0][: len(self.sent)]
         waves = np.zeros(self.shape)
         waves.flat[self.sent] = values.numpy() * self.spread * self.norm / BLOCK
-        return torch.tensor(idctn(waves, axes=(1, 2), norm="ortho")).float()[None]
+        return torch.tensor(idctn(waves, axes=(1, 2), norm="ortho")).float() + self.centre
