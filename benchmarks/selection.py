@@ -28,7 +28,7 @@ if __name__ == "__main__":
             each: stjscc.evaluate(
                 model, each, images, SNRS, channel=channel, structural=False
             ).curve
-            for each in supported(model.model_card, auto)
+            for each in supported(model, auto)
         }
         picked = {snr: curves[stjscc.choose(model, auto, snr, channel)][snr] for snr in SNRS}
         losses = [max(curve[snr] for curve in curves.values()) - picked[snr] for snr in SNRS]

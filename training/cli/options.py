@@ -138,6 +138,6 @@ def trained_range(model: "BuiltInModel", link: Setting) -> tuple[float, float]:
     if link.scheme == AUTO:
         rivals = []
         with suppress(ValueError):  # another model may yet serve it
-            rivals = supported(model.model_card, link)
+            rivals = supported(model, link)
     ranges = [model.trained_for.get(model.nearest(each), DEFAULT_SNR_RANGE) for each in rivals]
     return min(ranges, key=lambda snrs: snrs[1] - snrs[0], default=DEFAULT_SNR_RANGE)

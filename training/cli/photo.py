@@ -196,14 +196,13 @@ def _comparison(
     model: "nn.Module", pixels: "Tensor", link: "Link", snrs: list[float], seed: int
 ) -> "Figure":
     from ..figures import comparison
-    from ..models.card import card_of
     from ..models.photo.model import PhotoModel
     from ..models.selection import supported
     from ..sending.send import send as run_send
 
     rows: dict[str, dict[str, Tensor]] = {}
     chosen, channel = link.setting, link.channel
-    for setting in dict.fromkeys([chosen, *supported(card_of(model), chosen)]):
+    for setting in dict.fromkeys([chosen, *supported(model, chosen)]):
         row = rows[setting.label] = {}
         for snr in dict.fromkeys(snrs):
             delivery = run_send(pixels, setting, snr, channel=channel, model=model, seed=seed)

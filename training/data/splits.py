@@ -4,7 +4,7 @@ import itertools
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pooch
@@ -25,7 +25,12 @@ Data = StrPath | Tensor
 _MOST_CROPS = {"train": 100_000, "validation": 5_000, "test": 5_000}
 _TENSOR = "a tensor of shape"
 _PHOTO_SIDE, _MOST_PHOTO_CROPS = 4 * CROP, 4_000
-_PHOTO_MODEL_CROPS, _PHOTO_MODEL_CHECKS = 20_000, 16
+_PHOTO_MODEL_CROPS, _PHOTO_MODEL_CHECKS = 12_000, 16
+
+PHOTO_SHIFT = 16
+"""The photo model's crops are so many pixels larger than what a step takes of them."""
+
+_PHOTO_MODEL_SIDE = 192 + PHOTO_SHIFT
 
 
 @dataclass(frozen=True)
@@ -120,14 +125,21 @@ def load_training_data(data: Data, photos: Data | None) -> TrainingData:
     return TrainingData(train, validation, crops, checksum)
 
 
+def load_with_graphics(data: Data, photos: Data | None) -> TrainingData:
+    """Load the same, and make one image in forty a drawing."""
+    loaded = load_training_data(data, photos)
+    drawn = draw_graphics(len(loaded.train) // 39, CROP)
+    return replace(loaded, train=torch.cat([loaded.train, drawn]))
+
+
 def load_photo_data(data: Data, photos: Data | None) -> TrainingData:
     """Load large crops for the photo model. One in twelve is a drawing."""
     if photos is not None:
         raise ValueError("the photo model takes its photos as the data. Leave out `photos`.")
-    train = _photo_crops(data, "train", _PHOTO_MODEL_CROPS)
+    train = _photo_crops(data, "train", _PHOTO_MODEL_CROPS, _PHOTO_MODEL_SIDE)
     validation = _photo_crops(data, "validation", _PHOTO_MODEL_CHECKS, 2 * _PHOTO_SIDE)
     checksum = _checksum(data, train, 0)
-    train = torch.cat([train, draw_graphics(len(train) // 11, _PHOTO_SIDE)])
+    train = torch.cat([train, draw_graphics(len(train) // 11, _PHOTO_MODEL_SIDE)])
     held_out = Images(data_name(data), "validation", validation[:_PHOTO_MODEL_CHECKS])
     return TrainingData(train, held_out, None, checksum)
 

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,26 @@ def write_json(path: StrPath, content: object) -> None:
     write_bytes(path, text.encode() + b"\n")
 
 
-def read_json(path: StrPath, supported: int, text: str | None = None) -> dict[str, Any]:
-    """Read an object of a format up to `supported`: a file, or the `text` that it holds."""
+def read_json(
+    path: StrPath,
+    supported: int,
+    text: str | None = None,
+    upgrade: Callable[[dict[str, Any]], None] | None = None,
+) -> dict[str, Any]:
+    """Read an object of a format up to `supported`: a file, or the `text` that it holds.
+
+    `upgrade` rewrites one of an earlier format.
+    """
     try:
         content = json.loads(Path(path).read_bytes() if text is None else text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict):
         raise ValueError(f"{path} must hold a JSON object, not a {type(content).__name__}.")
-    check_format(path, content.pop("format", supported), supported)
+    found = content.pop("format", supported)
+    check_format(path, found, supported)
+    if upgrade and int(found) < supported:
+        upgrade(content)
     return content
 
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ..data import CROP
+from ..data.splits import PHOTO_SHIFT
 from ..link.setting import Setting
 
 PHOTO_PERIOD = 7
@@ -48,6 +49,15 @@ class TurnedBatches(Batches):
         turns, colours = np.random.default_rng((self.seed, step, 1)).integers(4, size=2)
         batch = super().__getitem__(step).rot90(int(turns), (2, 3))
         return batch if colours else batch.flip(1)
+
+
+class PhotoBatches(TurnedBatches):
+    """The same, shifted by up to a block, so that a detail meets every place in the transform."""
+
+    def __getitem__(self, step: int) -> Tensor:
+        top, left = np.random.default_rng((self.seed, step, 2)).integers(PHOTO_SHIFT + 1, size=2)
+        side = self.pixels.shape[2] - PHOTO_SHIFT
+        return super().__getitem__(step)[..., top : top + side, left : left + side]
 
 
 def photo_batches(pixels: Tensor, beside: Batches, parts: int) -> Batches:

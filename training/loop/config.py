@@ -12,9 +12,9 @@ from ..link.channel import Channel
 from ..link.records import RangeRecord
 from ..link.setting import Coverage, Setting
 from ..link.snr import DEFAULT_SNR_RANGE, snr_range
-from ..models.weights import Architecture
+from ..models.weights import Architecture, upgrade
 
-FORMAT = 1
+FORMAT = 2
 
 _FIXED = "settings channel model recipe batch_size learning_rate seed weights"
 
@@ -101,6 +101,6 @@ class Config(Struct, kw_only=True, forbid_unknown_fields=True):
     @classmethod
     def load(cls, path: StrPath) -> "Config":
         """Read a configuration, which a user may have edited."""
-        stored = read_json(path, FORMAT)
+        stored = read_json(path, FORMAT, upgrade=upgrade)
         stored.pop("versions", None)
         return validate(path, stored, cls, "a run's configuration")

@@ -7,7 +7,6 @@ from ..link.channel import Channel
 from ..link.draws import BatchDraws
 from ..link.setting import Setting
 from ..link.simulate import Link, simulate
-from ..models.photo.model import PhotoModel
 
 
 class EndToEnd(nn.Module):
@@ -40,25 +39,3 @@ class EndToEnd(nn.Module):
         self._checked.add(setting)
         mse = (reception.images.float() - images).square().mean((1, 2, 3))
         return mse, mse
-
-
-class ThroughSurrogate(nn.Module):
-    """The same for the photo model, whose real link has no gradients and serves any setting."""
-
-    def __init__(self, model: PhotoModel) -> None:
-        super().__init__()
-        self.networks = model.networks
-
-    def draw(
-        self,
-        images: Tensor,
-        setting: Setting,
-        snrs: tuple[float, float],
-        generator: torch.Generator,
-    ) -> list[Tensor]:
-        """Return each crop's operating point and noise."""
-        return self.networks.draw(images, generator)
-
-    def forward(self, setting: Setting, images: Tensor, *drawn: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each crop's objective and its mean squared error."""
-        return self.networks(images, *drawn)

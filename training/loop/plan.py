@@ -18,6 +18,7 @@ from ..link.snr import DEFAULT_SNR_RANGE, Snrs, snr_range
 from ..models import weights
 from ..models.base import BuiltInModel
 from ..models.card import card_of
+from ..models.compact.model import CompactModel
 from ..models.photo.model import PhotoModel
 from ..models.selection import expand
 from ..models.weights import Architecture, HeadRecord
@@ -87,6 +88,8 @@ class Request:
             )
         if (config.recipe == "photo") != isinstance(network, PhotoModel):
             raise ValueError("the photo model and the photo recipe go only with each other.")
+        if config.recipe == "any-link" and not isinstance(network, CompactModel):
+            raise ValueError("the recipe any-link is for the compact model.")
         config.batch_size = config.batch_size or RECIPES[config.recipe].batch_size
         if config.recipe != "paper" and not (config.minutes or config.steps):
             config.minutes = DEFAULT_MINUTES * len(config.settings)
@@ -141,7 +144,8 @@ class Request:
                 model.prepare_for(coverage)
             return model
         shape = base or Architecture()
-        if model and model.lower() != shape.name:
+        # A run that goes on keeps its network, also if that is the first compact one.
+        if model and model.lower() != (shape.name.removesuffix("-1") if resumes else shape.name):
             shape, resumes = Architecture(model.lower()), False
         if not resumes:  # a save fixes the layers; a file, the options alone
             shape = replace(shape, settings=[HeadRecord.of(each) for each in coverage])

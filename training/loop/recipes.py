@@ -6,9 +6,18 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ..data.splits import load_photo_data, load_training_data
+from ..data.splits import load_photo_data, load_training_data, load_with_graphics
+from ..link.channel import Channel
 from ..link.model import hidden_matrices
+from ..link.setting import Coverage
+from ..models.card import Envelope
+from ..models.compact.any_link import ENVELOPE, AnyLink, training_links
+from ..models.compact.model import CompactModel
+from ..models.photo.model import ENVELOPE as PHOTO_ENVELOPE
+from ..models.photo.model import PhotoModel
+from .batches import Batches, PhotoBatches
 from .muon import Muon
+from .surrogate import ThroughSurrogate
 
 
 class Recipe(ABC):
@@ -19,12 +28,22 @@ class Recipe(ABC):
     most_epochs: ClassVar[int | None]
     """None for a recipe that follows the budget and takes no note of epochs."""
 
+    batches: ClassVar[type[Batches]] = Batches
+    envelope: ClassVar[Envelope | None] = None
+    """What its weights serve, whatever the run's settings are."""
+
     load = staticmethod(load_training_data)
     """Returns the images to train on, from the data and the photos."""
 
     @abstractmethod
     def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
         """Set up the optimisers. `dtype` is the precision that the hardware is fast at."""
+
+    def surrogate(
+        self, model: nn.Module, coverage: Coverage, channel: Channel
+    ) -> ThroughSurrogate | None:
+        """Return what stands in for the link, if anything does."""
+        return None
 
     @abstractmethod
     def loss(self, errors: Tensor) -> Tensor:
@@ -123,16 +142,38 @@ class BudgetRecipe(Recipe):
         return self.optimizers
 
 
+class AnyLinkRecipe(BudgetRecipe):
+    """The same for a compact model on every link, with a run's own settings the most often."""
+
+    load = staticmethod(load_with_graphics)
+    envelope = ENVELOPE
+
+    def surrogate(self, model: nn.Module, coverage: Coverage, channel: Channel) -> ThroughSurrogate:
+        assert isinstance(model, CompactModel)
+        if len(model.networks) > 1:
+            raise ValueError("the recipe any-link trains one network, and these weights have more.")
+        links = training_links(coverage, channel)
+        return ThroughSurrogate(AnyLink(*model.parts(model.settings[0]), links))
+
+    def loss(self, errors: Tensor) -> Tensor:
+        return errors.mean()
+
+
 class PhotoRecipe(BudgetRecipe):
     """The same schedule for the photo model, which brings its own objective, on large crops."""
 
-    batch_size = 4
+    batch_size, batches = 4, PhotoBatches
     load = staticmethod(load_photo_data)
+    envelope = PHOTO_ENVELOPE
+
+    def surrogate(self, model: nn.Module, coverage: Coverage, channel: Channel) -> ThroughSurrogate:
+        assert isinstance(model, PhotoModel)
+        return ThroughSurrogate(model.networks)
 
     def loss(self, errors: Tensor) -> Tensor:
         return errors.mean()
 
 
 RECIPES: dict[str, type[Recipe]] = {
-    "budget": BudgetRecipe, "paper": PaperRecipe, "photo": PhotoRecipe
+    "budget": BudgetRecipe, "paper": PaperRecipe, "any-link": AnyLinkRecipe, "photo": PhotoRecipe
 }  # fmt: skip

@@ -14,7 +14,6 @@ from ..data.splits import Data, data_name, mean_colour
 from ..evaluation.result import Result
 from ..formats.atomic import StrPath
 from ..link.channel import Channel
-from ..link.model import repeated_layers
 from ..link.setting import Setting
 from ..link.snr import Snrs
 from ..models import weights as weights_file
@@ -164,7 +163,7 @@ def _complete(
     sources = [label(source) for source in (config.data, config.photos) if source]
     data, channel = list(dict.fromkeys(card.data + sources)), shareable(trainer.channel.arguments())
     card = replace(card, trained_for=config.coverage, validated={}, channel=channel, data=data)
-    card.mean_colour = mean_colour(trainer.batches.pixels)
+    card.mean_colour, card.envelope = mean_colour(trainer.batches.pixels), trainer.recipe.envelope
     set_card(model, card)
     if compile is None:
         is_long = (config.minutes or 0) >= _COMPILE_FROM_MINUTES
@@ -172,7 +171,7 @@ def _complete(
     is_finished = trainer.done == 1
     if not is_finished:
         on_first(lambda: folder.begin(config))
-        trainer.run(compile=compile and bool(repeated_layers(model)), progress=progress)
+        trainer.run(compile=compile, progress=progress)
     header, tensors = on_first(lambda: weights_file.read(folder.weights))
     model.load_state_dict(tensors)
     model.eval().zero_grad()

@@ -21,11 +21,10 @@ from ..link.channel import Channel
 from ..link.model import device_of, repeated_layers
 from ..link.setting import Setting
 from ..models import weights
-from ..models.photo.model import PhotoModel
-from .batches import Batches, TurnedBatches, batch_for, derive_seed, photo_batches
+from .batches import batch_for, derive_seed, photo_batches
 from .config import Config
 from .folder import RunFolder
-from .forward import EndToEnd, ThroughSurrogate
+from .forward import EndToEnd
 from .processes import Processes
 from .recipes import RECIPES
 from .replay import Replay
@@ -75,8 +74,9 @@ class Trainer:
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, dtype == torch.bfloat16)
         self.recipe = RECIPES[str(config.recipe)](model, config.learning_rate, dtype)
         size = config.batch_size or self.recipe.batch_size
-        kind = TurnedBatches if isinstance(model, PhotoModel) else Batches
-        self.batches = kind(data.train.to(self.device), size, config.seed, flips=self.recipe.flips)
+        self.batches = self.recipe.batches(
+            data.train.to(self.device), size, config.seed, flips=self.recipe.flips
+        )
         if self.batches.size % processes.size:
             raise ValueError(
                 f"{processes.size} processes cannot share a batch of {self.batches.size} images. "
@@ -92,12 +92,10 @@ class Trainer:
         if data.photos is not None:
             self.photos = photo_batches(data.photos.to(self.device), self.batches, processes.size)
         self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
-        self.cycle = config.cycle()
-        self.end_to_end = (
-            ThroughSurrogate(model)
-            if isinstance(model, PhotoModel)
-            else EndToEnd(model, self.channel)
-        )
+        surrogate = self.recipe.surrogate(model, self.coverage, self.channel)
+        self.end_to_end = surrogate.to(self.device) if surrogate else EndToEnd(model, self.channel)
+        self.cycle = config.cycle()[: 1 if surrogate else None]
+        self.compilable = repeated_layers(surrogate or model)
         self.forward: nn.Module = self.end_to_end
         self.replay = Replay(model.parameters(), self.device) if cuda_graph else operator.call
         self.parts = [model, *self.recipe.parts()]
@@ -141,7 +139,7 @@ class Trainer:
         self.model.train()
         began = time.monotonic() - log.seconds
         with deferred_interrupts() as interrupts, ExitStack() as compilation:
-            if compile:
+            if compile and self.compilable:
                 self._compile(compilation)
             self.forward = self.processes.averaging(self.end_to_end)
             mark, interrupted = time.monotonic(), 0.0
@@ -206,7 +204,7 @@ class Trainer:
     def _compile(self, compilation: ExitStack) -> None:
         """Compile on a step that is thrown away, or go on without if this machine cannot."""
         logger.info("Compiling, which can take a minute the first time.")
-        compilation.enter_context(hardware.compiled(repeated_layers(self.model)))
+        compilation.enter_context(hardware.compiled(self.compilable))
         try:
             self._backward()
         except hardware.compiler_errors() as error:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from .patches import WINDOW, by_bands, is_cpu_inference
 
 CONDITION = 32
-"""The size of the vector that tells each block about the channel."""
+"""The usual size of the vector that tells each block about the channel."""
 
 HEAD = 32
 """The size of an attention head."""
@@ -39,9 +39,9 @@ class GridConv(nn.Conv2d):
 class Block(nn.Module):
     """A gated MLP on each token, scaled and shifted by the channel. Subclasses mix the tokens."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, condition: int = CONDITION) -> None:
         super().__init__()
-        self.modulation = zeroed(nn.Linear(CONDITION, 2 * width))
+        self.modulation = zeroed(nn.Linear(condition, 2 * width))
         self.up = GridLinear(width, 3 * width, bias=False)
         self.down = zeroed(GridLinear(3 * width // 2, width, bias=False))
 
@@ -58,8 +58,8 @@ class Block(nn.Module):
 class ConvolutionBlock(Block):
     """Shows each token its eight neighbours."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__(width)
+    def __init__(self, width: int, condition: int = CONDITION) -> None:
+        super().__init__(width, condition)
         self.neighbours = GridConv(width, width, groups=width, bias=False)
         self.to(memory_format=torch.channels_last)
 
@@ -70,8 +70,8 @@ class ConvolutionBlock(Block):
 class AttentionBlock(Block):
     """Lets each token attend to its window of 8×8. It needs no positions, so any size works."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__(width)
+    def __init__(self, width: int, condition: int = CONDITION) -> None:
+        super().__init__(width, condition)
         self.qkv = GridLinear(width, 3 * width, bias=False)
         self.out = zeroed(GridLinear(width, width, bias=False))
 
@@ -86,9 +86,10 @@ class AttentionBlock(Block):
         return [*super().matrices(), self.qkv.weight, self.out.weight]
 
 
-def make_blocks(width: int, depth: int) -> nn.ModuleList:
+def make_blocks(width: int, depth: int, condition: int = CONDITION) -> nn.ModuleList:
     """Return blocks that take turns at convolution and attention."""
-    return nn.ModuleList((ConvolutionBlock, AttentionBlock)[i % 2](width) for i in range(depth))
+    kinds = ConvolutionBlock, AttentionBlock
+    return nn.ModuleList(kinds[i % 2](width, condition) for i in range(depth))
 
 
 def reach(blocks: nn.ModuleList) -> int:
@@ -119,7 +120,7 @@ def _attend(qkv: Tensor) -> Tensor:
     down, across = qkv.shape[1] // WINDOW, qkv.shape[2] // WINDOW
     windows = qkv.view(batch, down, WINDOW, across, WINDOW, -1).transpose(2, 3)
     q, k, v = windows.reshape(batch * down * across, WINDOW**2, 3, -1, HEAD).permute(2, 0, 3, 1, 4)
-    if _is_plain_cpu_inference(q):
+    if q.is_cuda or _is_plain_cpu_inference(q):
         mixed = functional.scaled_dot_product_attention(q, k, v)
     else:  # on a CPU the fused one is slower in bfloat16, and far slower in the backward pass
         mixed = (q * HEAD**-0.5 @ k.mT).softmax(-1) @ v

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...reference import Code
+from ..link.channel import RAYLEIGH, Channel
 from ..link.records import ChannelRecord
 from ..link.setting import Coverage, Setting
 
@@ -103,6 +104,12 @@ class ModelCard:
             and low <= snr_db <= high
             for known, (low, high) in self.trained_for.items()
         )
+
+
+def channel_of(card: ModelCard) -> Channel:
+    """Return the channel of a card's curves. Rayleigh fading stands in for a file of channels."""
+    recorded: dict[str, Any] = dict(card.channel or {})
+    return RAYLEIGH if "matrices" in recorded else Channel(**recorded)
 
 
 def shareable(channel: ChannelRecord) -> ChannelRecord:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from ..data.pictures import check_images
 from ..link.grid import PATCH
 from ..link.setting import Setting, Size
 from .base import BuiltInModel
+from .blocks import Block
 from .card import latent_format
 
 _FAINT, _SILENT = 0.12, 0.02  # between these SNRs of a draw, images fade to the mean colour
@@ -105,6 +106,20 @@ class PatchModel(BuiltInModel):
             return setting.code
         self.check_setting(setting)
         return self.codes[self.nearest(setting).slug]  # type: ignore[return-value]
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """Return the weights that Muon should train."""
+        blocks = (layer for layer in self.modules() if isinstance(layer, Block))
+        return [matrix for block in blocks for matrix in block.matrices()]
+
+    def _number_trunks(self, settings: object, blocks: int) -> dict[Setting, int]:
+        """Return the number of each setting's network, from a constructor's `settings`."""
+        numbers = settings if isinstance(settings, Mapping) else dict.fromkeys(self.settings, 0)
+        count = len(set(numbers.values()))
+        if set(numbers.values()) != set(range(count)):
+            raise ValueError("trunks must be numbered from 0, with none left out.")
+        self._check_size(count * blocks)
+        return dict(numbers)
 
     def _add_code(self, setting: Setting) -> None:
         if setting.scheme == LEARNED and setting.slug not in self.codes:

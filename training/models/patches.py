@@ -77,19 +77,23 @@ def by_bands(layer: Callable[..., Tensor], *grids: Tensor) -> Tensor:
 
 
 def fill_by_tiles(
-    out: Tensor, network: Callable[..., Tensor], per_image: list[Tensor], grid: Tensor, reach: int
+    out: Tensor,
+    network: Callable[..., Tensor],
+    per_image: list[Tensor],
+    grids: list[Tensor],
+    reach: int,
 ) -> None:
-    """Write `network(*per_image, grid)` into `out` a tile at a time, so that memory is bounded.
+    """Write `network(*per_image, *grids)` into `out` a tile at a time, which bounds the memory.
 
-    `grid` and `out` are (B, rows, columns, ...). Each tile is given `reach` more patches on every
+    Grids and `out` are (B, rows, columns, ...). Each tile is given `reach` more patches on every
     side. The result is exact if the network looks no further than that.
     """
-    count, rows, columns = grid.shape[:3]
-    step = max(1, _CACHED // (rows * columns)) if is_cpu_inference(grid) else count
+    count, rows, columns = out.shape[:3]
+    step = max(1, _CACHED // (rows * columns)) if is_cpu_inference(out) else count
     for first in range(0, count, step):
         some = slice(first, first + step)
         for tile, around, inside in tiles((rows, columns), _TILE, reach):
-            result = network(*(t[some] for t in per_image), grid[some, *around])
+            result = network(*(t[some] for t in per_image), *(g[some, *around] for g in grids))
             out[some, *tile] = result[:, *inside]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +17,9 @@ from ..link.channel import RAYLEIGH, Channel
 from ..link.setting import AUTO, Coverage, Setting
 from ..link.snr import SNR_LIMITS
 from ..link.statistics import typical_channels
-from .card import ModelCard, card_of, latent_format, nearest
+from .base import BuiltInModel
+from .card import ModelCard, card_of, channel_of, latent_format, nearest
+from .compact.model import CompactModel
 from .photo.model import PhotoModel
 
 
@@ -32,18 +33,28 @@ def choose(
     """
     if setting.scheme != AUTO:
         return setting
-    rivals = supported(card_of(model), setting)
+    rivals = supported(model, setting)
     if len(rivals) == 1:
         return rivals[0]
-    if isinstance(model, PhotoModel):
+    if isinstance(model, PhotoModel | CompactModel) and model.model_card.envelope:
         return max(rivals, key=lambda each: model.for_channel(channel).merit(each, snr_db))
     return max(rivals, key=lambda each: _expected_psnr(card_of(model), each, snr_db, channel))
 
 
-def supported(card: ModelCard, link: Setting) -> list[Setting]:
+def supported(model: nn.Module, link: Setting) -> list[Setting]:
     """Return the settings on a link's antennas and ratio that weights serve, trained ones first."""
-    if card.envelope:
-        return _usual(link)
+    card = card_of(model)
+    if card.envelope and isinstance(model, BuiltInModel):
+        served, refusals = [], []
+        for each in _usual(link):
+            try:
+                model.check_setting(each)
+                served.append(each)
+            except ValueError as refusal:
+                refusals.append(refusal)
+        if not served:
+            raise refusals[0]
+        return served
     formats = set(map(latent_format, card.trained_for))
     if found := [s for s in _possible(link, card.trained_for) if latent_format(s) in formats]:
         return found
@@ -71,12 +82,6 @@ def contests(trained_for: Coverage) -> dict[Setting, list[float]]:
             grid = [low - 12, low - 5, *np.linspace(low, high, 5), high + 6]
             snrs[setting] = np.unique(np.clip(grid, *SNR_LIMITS)).tolist()
     return snrs
-
-
-def channel_of(card: ModelCard) -> Channel:
-    """Return the channel of a card's curves. Rayleigh fading stands in for a file of channels."""
-    recorded: dict[str, Any] = dict(card.channel or {})
-    return RAYLEIGH if "matrices" in recorded else Channel(**recorded)
 
 
 def _expected_psnr(card: ModelCard, setting: Setting, snr_db: float, channel: Channel) -> float:

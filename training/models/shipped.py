@@ -1,6 +1,5 @@
 """The two shipped models as one."""
 
-import copy
 import math
 from collections.abc import Callable, Iterable
 
@@ -8,7 +7,6 @@ from torch import Tensor
 
 from ...fast.channel import SNR
 from ..data import CROP
-from ..link.channel import RAYLEIGH, Channel
 from ..link.model import device_of
 from ..link.setting import Setting, Size
 from .base import BuiltInModel
@@ -26,18 +24,12 @@ class ShippedModel(CompactModel):
     """
 
     load_photo_model: Callable[[], BuiltInModel] | None = None
-    channel = RAYLEIGH
 
     def for_size(self, size: Size) -> BuiltInModel:
         """Return the model that suits pictures of (height, width) pixels."""
         if self.training or not self.load_photo_model or math.prod(size) < PHOTO_PIXELS:
             return self
         return self.load_photo_model().to(device_of(self)).for_channel(self.channel)
-
-    def for_channel(self, channel: Channel) -> "ShippedModel":
-        told = copy.copy(self)
-        told.channel = channel
-        return told
 
     def transmit(self, images: Tensor, setting: Setting, snr_db: SNR) -> Tensor:
         model = self.for_size(images.shape[-2:])  # type: ignore[arg-type]

@@ -5,7 +5,7 @@ import inspect
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import msgspec
 import safetensors.torch
@@ -20,20 +20,22 @@ from ..link.records import ChannelRecord, RangeRecord, SettingRecord
 from ..link.snr import snr_range
 from .base import BuiltInModel
 from .card import CIFAR_MEAN, Colour, ModelCard, card_of, set_card
+from .compact.any_link import ENVELOPE
 from .compact.model import CompactModel
+from .compact_1.model import FirstCompactModel
 from .paper import PaperModel
 from .photo.model import PhotoModel
 from .rounding import restored, rounded
 from .shipped import ShippedModel
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "weights.safetensors"
 SHIPPED = {
-    f"shipped:{name}": Path(__file__).parent / name / "shipped.safetensors"
-    for name in ("compact", "photo")
+    f"shipped:{name}": Path(__file__).parent / name.replace("-", "_") / "shipped.safetensors"
+    for name in ("compact", "photo", "compact-1")
 }
 MODELS: dict[str, type[BuiltInModel]] = {
-    model.name: model for model in (CompactModel, PaperModel, PhotoModel)
+    model.name: model for model in (CompactModel, FirstCompactModel, PaperModel, PhotoModel)
 }
 
 
@@ -80,6 +82,12 @@ class Architecture(Struct, forbid_unknown_fields=True):
         )
 
 
+def upgrade(stored: dict[str, Any]) -> None:
+    """Bring a header or a run's configuration from format 1, whose compact model was another."""
+    if isinstance(model := stored.get("model"), dict) and model.get("name", "compact") == "compact":
+        model["name"] = FirstCompactModel.name
+
+
 class _CurveRecord(SettingRecord, kw_only=True):
     snr_db: list[float]
     psnr_db: list[float]
@@ -97,6 +105,7 @@ class _Header(Struct):
     channel: ChannelRecord | None = None
     data: list[str] = []
     mean_colour: Colour = CIFAR_MEAN
+    any_link: bool = False
 
     def card(self, blank: ModelCard) -> ModelCard:
         curves = {c.setting: dict(zip(c.snr_db, c.psnr_db, strict=True)) for c in self.validated}
@@ -108,6 +117,7 @@ class _Header(Struct):
             channel=self.channel,
             data=self.data,
             mean_colour=self.mean_colour,
+            envelope=ENVELOPE if self.any_link else blank.envelope,
         )
 
 
@@ -121,6 +131,7 @@ def save(model: nn.Module, path: StrPath, *, small: bool = False, **notes: objec
         card.channel,
         card.data,
         card.mean_colour,
+        any_link=card.envelope == ENVELOPE,
     )
     stored = {"format": FORMAT} | msgspec.to_builtins(header) | {"versions": versions()} | notes
     tensors = {  # copies, since safetensors takes neither tied nor channels-last weights
@@ -166,7 +177,9 @@ def read(path: Path) -> tuple[_Header, dict[str, Tensor]]:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError):
         raise ValueError(f"{path} is damaged, or is not a stjscc weights file.") from None
-    header = validate(path, read_json(path, FORMAT, text), _Header, "a stjscc weights file")
+    header = validate(
+        path, read_json(path, FORMAT, text, upgrade), _Header, "a stjscc weights file"
+    )
     return header, tensors
 
 

@@ -1,1 +1,1 @@
-"""The compact model, for thumbnails."""
+"""The compact model, for thumbnails. `docs/model.md` explains it."""

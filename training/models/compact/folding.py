@@ -12,82 +12,68 @@ that of Shannon and Kotel'nikov's 2:1 mappings. Gradient descent does not find i
 code, since each end gains only once the other has changed.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 
-from ..blocks import GridConv, zeroed
-from ..patches import COEFFICIENTS
-from .link_features import LINK_FEATURES
+from ..blocks import zeroed
+
+SLOTS = 12
+"""The most values of a patch that carry two more."""
 
 _LARGEST = 0.95  # of |c|; at 1 the map has a jump
+# ω is not learned. Early in a run folding only adds noise, and training would silence it by
+# raising ω until no phase survives the channel. No gradient leads back from there.
+_FREQUENCY = 7.0
 
 
-def fold(values: Tensor, real: Tensor, imaginary: Tensor, frequency: Tensor) -> Tensor:
-    """Return t for the values u and the two parts of c."""
+def fold(values: Tensor, real: Tensor, imaginary: Tensor, frequency: Tensor | float) -> Tensor:
+    """Return t for the values u and any two numbers, which are squeezed into c."""
+    bound = _LARGEST * (1 + real.square() + imaginary.square()).rsqrt()
+    real, imaginary = bound * real, bound * imaginary
     cos, sin = (frequency * values).cos(), (frequency * values).sin()
     turn = torch.atan2(imaginary * cos - real * sin, 1 + real * cos + imaginary * sin)
     return values + 2 / frequency * turn
 
 
-def foldable(values: int) -> int:
-    """Return how many of a patch's values should carry two more."""
-    return max(0, min(values // 4, (COEFFICIENTS - values) // 2))
-
-
 class Folding(nn.Module):
-    """Both ends' layers for folding into the last values of each patch."""
+    """Folds the first values that do not fit into the last that do, as far as the link allows.
 
-    def __init__(self, values: int, width: int) -> None:
+    A patch sends its first `count` values. Slot j is value `count` - 1 - j, and carries the values
+    `count` + 2j and the next.
+    """
+
+    def __init__(self, features: int) -> None:
         super().__init__()
-        self.values, self.count = values, foldable(values)
-        extra = 2 * self.count
-        self.log_frequency = nn.Parameter(torch.full((self.count,), math.log(7)))
-        self.log_gain = zeroed(nn.Linear(LINK_FEATURES, 1))
-        self.from_coefficients = zeroed(GridConv(COEFFICIENTS, extra))
-        self.from_tokens = zeroed(nn.Linear(width, extra))
-        self.to_coefficients = zeroed(GridConv(extra, COEFFICIENTS))
-        self.to_tokens = zeroed(nn.Linear(extra, width))
-        self._unfolded: Tensor | None = None
-        with torch.no_grad():
-            # It starts on the first coefficients that do not fit, from about 18 dB after combining.
-            self.from_coefficients.weight[:, values : values + extra, 1, 1] = 2 * torch.eye(extra)
-            self.log_gain.weight[0, 0], self.log_gain.bias[0] = 3, -2.5
+        self.gate = nn.Sequential(nn.Linear(features, 32), nn.SiLU(), zeroed(nn.Linear(32, SLOTS)))
 
-    @property
-    def frequency(self) -> Tensor:
-        """ω, which is stored with the weights but takes no gradient.
+    def gains(self, link: Tensor, count: Tensor, length: int) -> Tensor:
+        """Return how hard each slot is driven, (B, 1, 1, slots + 1). The last is for no slot."""
+        slot, link = torch.arange(SLOTS, device=link.device), link[:, None, None]
+        # It starts from about 18 dB after combining, on a quarter of the values.
+        usual = 5 * link[..., :1] - 2.5 - 12 * (slot / count - 0.1).clamp(min=0)
+        fits = (2 * slot < count) & (count + 2 * slot + 1 < length)
+        gains = 2 * (usual + 2 * self.gate(link).to(link.dtype)).sigmoid() * fits
+        return nn.functional.pad(gains, (0, 1))
 
-        Early in a run folding only adds noise. Training would silence it by raising ω until no
-        phase survives the channel, and no gradient leads back from there. The gain can recover.
-        """
-        return self.log_frequency.detach().exp()
+    def pack(self, latent: Tensor, link: Tensor, count: Tensor) -> Tensor:
+        """Return what to send for an ordered latent, with zeros from `count` on."""
+        length = latent.shape[3]
+        slot = count - 1 - torch.arange(length, device=latent.device)
+        gain = _take(self.gains(link, count, length), torch.where(slot < 0, SLOTS, slot))
+        real, imaginary = (gain * _take(latent, count + 2 * slot + part) for part in (0, 1))
+        return fold(latent, real, imaginary, _FREQUENCY) * (slot >= 0)
 
-    def extra(self, coefficients: Tensor, tokens: Tensor) -> Tensor:
-        """Return what the encoder would like to send as well."""
-        return self.from_coefficients(coefficients) + 0.1 * self.from_tokens(tokens)
+    def unpack(self, equalised: Tensor, variances: Tensor, link: Tensor, count: Tensor) -> Tensor:
+        """Return the expected exp(j ω t), each in the place of the two values that it carries."""
+        length = equalised.shape[3]
+        beyond = torch.arange(length, device=equalised.device) - count
+        slot = torch.where(beyond < 0, SLOTS, beyond // 2)
+        phase, blur = (_take(each, count - 1 - slot) for each in (equalised, variances))
+        wave = (_FREQUENCY * phase - beyond % 2 * (torch.pi / 2)).cos()
+        trust = (-blur * _FREQUENCY**2 / 2).exp()
+        return _take(self.gains(link, count, length), slot) * trust * wave
 
-    def pack(self, latent: Tensor, link: Tensor) -> Tensor:
-        """Turn whole images' values, followed by their `extra`, into the values to send."""
-        latent, extra = latent.split([self.values, 2 * self.count], -1)
-        latent = latent * (latent.square().mean((1, 2, 3), keepdim=True) + 1e-12).rsqrt()
-        plain, unfolded = latent.split([self.values - self.count, self.count], -1)
-        self._unfolded = unfolded if self.training and unfolded.requires_grad else None
-        gain = self.log_gain(link).to(extra.dtype).sigmoid()[:, None, None]
-        real, imaginary = (gain * extra).chunk(2, -1)
-        bound = _LARGEST * (1 + real.square() + imaginary.square()).rsqrt()
-        folded = fold(unfolded, bound * real, bound * imaginary, self.frequency)
-        return torch.cat([plain, folded], -1)
 
-    def unpack(self, equalized: Tensor, unknown: Tensor) -> Tensor:
-        """Append the expected exp(j ω t) to MMSE estimates of (B, 1, 1) error variance."""
-        folded, unknown = equalized[..., -self.count :], unknown[..., None]
-        sent, self._unfolded = self._unfolded, None
-        if sent is not None and folded.requires_grad and sent.shape == folded.shape:
-            # This adds exactly zero. It cancels the gradient from the phase to u, which has no
-            # mean and would drown the rest.
-            folded = folded - (1 - unknown) * (sent - sent.detach())
-        frequency = self.frequency
-        phase, trust = frequency * folded, (-unknown * frequency.square() / 2).exp()
-        return torch.cat([equalized, trust * phase.cos(), trust * phase.sin()], -1)
+def _take(values: Tensor, places: Tensor) -> Tensor:
+    places = places.clamp(0, values.shape[3] - 1)
+    return values.gather(3, places.expand(*values.shape[:3], -1))

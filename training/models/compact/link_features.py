@@ -1,50 +1,85 @@
-"""What the compact model is told about the link.
+"""What both ends know of a link, as ten numbers for the network.
 
-A link outside of what a head has `seen` in training is described as the nearest one inside, where
-the network is sound. A better channel then still leaves less noise, and quality still rises.
+They follow from the gains that a block's real values meet, and not from the scheme's name or the
+channel's kind. So links that are alike are told alike, and a new kind of channel needs no new code.
 """
 
 import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...link.setting import Coverage, Setting
+from .... import fast
+from ...link.channel import Channel
+from ...link.setting import Setting
+from ...link.statistics import typical_channels
 
-LINK_FEATURES = 2
+FEATURES = 10
 
-_LUCKY_DRAW_DB = 8  # few channel draws are further above their mean
-
-
-def link_features(setting: Setting, snr_db: Tensor, seen: Coverage) -> Tensor:
-    """Describe a link by a symbol's mean SNR after combining, and by how much that fades."""
-    combined_db = (snr_db + _array_gain_db(setting)).clamp(*_combined_range(seen))
-    known = [_fading(each) for each in seen or [setting]]
-    fading = min(max(_fading(setting), min(known)), max(known))
-    return torch.stack([(combined_db - 14) / 5, torch.full_like(snr_db, fading)], 1)
+_DEEPEST = 1e-3  # of a block's mean gain; a weaker direction counts as lost
 
 
-def error_features(unknown: Tensor, seen: Coverage) -> Tensor:
-    """Describe the equaliser's errors by their log variances and their correlations."""
-    spread = unknown.diagonal(dim1=1, dim2=2).sqrt()
-    correlation = unknown / (spread[:, :, None] * spread[:, None])
-    least = (1 + 10 ** ((_combined_range(seen)[1] + _LUCKY_DRAW_DB) / 10)) ** -0.5
-    return torch.cat([spread.clamp(min=least).log() * (4 / 3) + 2, correlation.flatten(1)], 1)
+class Modes(NamedTuple):
+    """The eigenvectors of H_effᵀ H_eff in a sample of the channel, and their SNRs at 0 dB.
+
+    Attributes:
+        gains: (draws, G, size), for blocks of `size` real values. It is 2 for an orthogonal code.
+        directions: (draws, G, size, size).
+    """
+
+    gains: Tensor
+    directions: Tensor
 
 
-def surplus(setting: Setting, snr_db: Tensor, seen: Coverage) -> Tensor:
-    """Return by what factor a link's mean SNR exceeds the best that a head has seen, or else 1."""
-    return 10 ** ((snr_db + _array_gain_db(setting) - _combined_range(seen)[1]).clamp(min=0) / 10)
+def modes(setting: Setting, channel: Channel) -> Modes:
+    """Return a link's modes, as if the receiver knew H exactly."""
+    code = setting.code
+    H = typical_channels(setting, replace(channel, pilots=None), 0.0, 1)
+    H_eff = fast.effective_channel(code, H.view(len(H), -1, *H.shape[-2:]))
+    H_eff = H_eff[..., :2] if code.is_orthogonal else H_eff
+    gains, directions = torch.linalg.eigh(H_eff.mT @ H_eff / setting.nt)
+    return Modes(gains.clamp(min=1e-9), directions)
 
 
-def _array_gain_db(setting: Setting) -> float:
-    return 10 * math.log10(setting.nr / setting.code.rate)
+def beams(setting: Setting, channel: Channel) -> int:
+    """Return over how many separate beams of unlike strength the values are spread, or 1."""
+    return (
+        setting.code.m if getattr(channel, "csit", False) and setting.name == "multiplexing" else 1
+    )
 
 
-def _fading(setting: Setting) -> float:
-    return 2 / math.sqrt(setting.nt * setting.nr) - 1
+@lru_cache(1024)
+def statistics(setting: Setting, channel: Channel, device: torch.device) -> Tensor:
+    """Return the features but for the SNR and the latent's length. The first is the gain in dB."""
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        return describe(modes(setting, channel).gains, beams(setting, channel)).to(device)
 
 
-def _combined_range(seen: Coverage) -> tuple[float, float]:
-    ends = [snr_db + _array_gain_db(setting) for setting, snrs in seen.items() for snr_db in snrs]
-    return min(ends, default=-math.inf), max(ends, default=math.inf)
+def describe(gains: Tensor, beams: int) -> Tensor:
+    """Return those from the gains of a link's modes."""
+    mean = gains.mean(2, keepdim=True)
+    mean_db, relative_db = _db(mean), _db((gains / mean).clamp(min=_DEEPEST))
+    coupled = min(4, gains.shape[2] // 2 // beams)
+    features = [
+        mean_db.mean(),
+        relative_db.amin(2).mean() / 15,
+        relative_db.mean() / 10,
+        _db(mean.mean(1)).std() / 3,  # the fading from image to image
+        mean_db.std(1, correction=0).mean() / 3,  # and within one
+        *(coupled == streams for streams in (2, 3, 4)),
+        math.log2(beams),
+    ]
+    return torch.tensor([float(each) for each in features])
+
+
+def link_features(statistics: Tensor, combined_db: Tensor, count: Tensor) -> Tensor:
+    """Return (B, 10) for the mean SNR after combining, and `count` values in a patch."""
+    told = (combined_db - 14) / 8, (count.flatten() / 16).log2().to(combined_db)
+    return torch.cat([torch.stack(told, 1), statistics[..., 1:].expand(len(count), -1)], 1)
+
+
+def _db(power: Tensor) -> Tensor:
+    return 10 * power.log10()

@@ -1,25 +1,35 @@
-"""Several compact models as one, in which each keeps its own trunk."""
+"""Several compact models as one, in which each keeps its own network."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import nn
 
 from ...link.setting import Setting
-from .heads import head_key
+from ..card import latent_format
+from ..compact_1.model import FirstCompactModel
 from .model import CompactModel
 
+Compact = CompactModel | FirstCompactModel
 
-def merge(models: Iterable[nn.Module]) -> CompactModel:
-    """Return a model that serves each setting as the last model trained for it does."""
-    owners: dict[Setting, CompactModel] = {}
+
+def merge(models: Sequence[nn.Module]) -> Compact:
+    """Return a model that serves each setting as the last model trained for it does.
+
+    If the first was trained for every link, it serves all settings that are unlike the others'.
+    """
+    owners: dict[Setting, Compact] = {}
     for model in models:
-        if not (isinstance(model, CompactModel) and model.trained_for):
+        if not (isinstance(model, Compact) and model.trained_for):
             raise ValueError("only trained compact models can be joined.")
-        heads = {head_key(setting) for setting in model.trained_for}
-        owners = {
-            setting: owner for setting, owner in owners.items() if head_key(setting) not in heads
-        }
+        if model.name != models[0].name:
+            raise ValueError(
+                "a run of format 1 can be joined only with its like. "
+                "Name shipped:compact-1 in place of shipped."
+            )
+        links = {(latent_format(setting), setting.nr) for setting in model.trained_for}
+        owners = {s: owner for s, owner in owners.items() if (latent_format(s), s.nr) not in links}
         owners |= dict.fromkeys(model.trained_for, model)
     options = [dict(shape) for shape in {tuple(m.options.items()) for m in owners.values()}]
     if len(options) != 1:
@@ -27,15 +37,18 @@ def merge(models: Iterable[nn.Module]) -> CompactModel:
 
     trunks = list(dict.fromkeys(model.parts(setting)[0] for setting, model in owners.items()))
     numbers = {setting: trunks.index(model.parts(setting)[0]) for setting, model in owners.items()}
+    first, cards = next(iter(owners.values())), [model.model_card for model in owners.values()]
+    kind = CompactModel if isinstance(first, CompactModel) else FirstCompactModel
     with torch.random.fork_rng(devices=[]):
-        merged = CompactModel(numbers, **options[0])
-    cards = [model.model_card for model in owners.values()]
-    merged.model_card.data = list(dict.fromkeys(source for card in cards for source in card.data))
-    merged.model_card.mean_colour = cards[-1].mean_colour
-    if all(card.channel == cards[0].channel for card in cards):
-        merged.model_card.channel = cards[0].channel
+        merged = kind(numbers, **options[0])
+    merged.model_card = replace(
+        cards[0],
+        trained_for={setting: model.trained_for[setting] for setting, model in owners.items()},
+        channel=cards[0].channel if all(c.channel == cards[0].channel for c in cards) else None,
+        data=list(dict.fromkeys(source for card in cards for source in card.data)),
+        mean_colour=cards[-1].mean_colour,
+    )
     for setting, model in owners.items():
-        merged.trained_for[setting] = model.trained_for[setting]
         mine, theirs = ((*m.parts(setting), m.code_for(setting)) for m in (merged, model))
         for part, source in zip(mine, theirs, strict=True):
             if isinstance(part, nn.Module) and isinstance(source, nn.Module):

@@ -1,40 +1,44 @@
-"""The compact model: small networks for any number of settings.
-
-Each 4×4 patch is a token, and nothing is resampled. Only the first and last layers depend on the
-latent's length, so each kind of link adds a thin head to a trunk that others share.
-"""
+"""The compact model as the rest of the package sees it."""
 
 import copy
 import math
 from collections.abc import Iterable, Mapping
-from functools import partial
+from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .... import fast
-from ...link.setting import Coverage, Setting, Size
-from ..blocks import HEAD, Block, reach
-from ..card import latent_format
+from ...link.channel import RAYLEIGH, Channel
+from ...link.model import device_of
+from ...link.setting import Setting, Size
+from ..blocks import HEAD, Block
+from ..card import channel_of, latent_format
 from ..patch_model import PatchModel
-from ..patches import as_patches, blank_images, fill_by_tiles
-from .heads import Head, head_key
-from .link_features import error_features, link_features, surplus
-from .trunk import Trunk
+from .any_link import has_whole_blocks
+from .folding import SLOTS
+from .link_features import beams, link_features, modes, statistics
+from .network import Network
+from .waves import Demodulator
+
+_LENGTH = 96  # values of a patch: four streams at ratio 1/4
+_ANY_LINK_DB = (-12, 36)  # the SNRs after combining that training on every link covers
 
 
 class CompactModel(PatchModel):
-    """A network of about a million parameters that trains in minutes on a CPU.
+    """A network of one or two million parameters that trains in minutes on a CPU.
 
-    The encoder is told the mean SNR and the diversity. The decoder is also told what this draw
-    of H leaves after equalising, which the paper's decoder is not.
+    Both ends are told the mean SNR and the channel's statistics. The decoder is also told what
+    this draw of H leaves after equalising, which the paper's decoder is not.
 
     Args:
-        settings: One setting or several, which share a trunk. A mapping gives each the number
-            of its trunk, from 0.
+        settings: One setting or several, which share a network. A mapping gives each the number
+            of its network, from 0.
         width: Features of a token, a multiple of 32.
         encoder_depth: Blocks in the encoder.
         decoder_depth: Blocks in the decoder.
+        length: The most values that a patch can send. By default 96, or what the settings need.
     """
 
     name = "compact"
@@ -45,114 +49,160 @@ class CompactModel(PatchModel):
         width: int = 128,
         encoder_depth: int = 4,
         decoder_depth: int = 4,
+        length: int = _LENGTH,
     ) -> None:
         super().__init__(
             settings, width=width, encoder_depth=encoder_depth, decoder_depth=decoder_depth
         )
+        self.options["length"] = max(length, *(each.values_per_patch for each in self.settings))
         if width % HEAD:
             raise ValueError(
                 f"the compact model's width must be a multiple of {HEAD}, not {width}."
             )
-        numbers = settings if isinstance(settings, Mapping) else dict.fromkeys(self.settings, 0)
-        count = len(set(numbers.values()))
-        if set(numbers.values()) != set(range(count)):
-            raise ValueError("trunks must be numbered from 0, with none left out.")
-        self._check_size(count * (encoder_depth + decoder_depth))
-        self.trunks = nn.ModuleList(Trunk(**self.options) for _ in range(count))
-        self.heads = nn.ModuleList()
-        self._parts: dict[object, tuple[Trunk, Head]] = {}
-        for setting, number in numbers.items():
-            if head_key(setting) not in self._parts:
-                self._add(setting, self.trunks[number], Head(setting, width))  # type: ignore[arg-type]
+        self._numbers = self._number_trunks(settings, encoder_depth + decoder_depth)
+        self.networks = nn.ModuleList(Network(**self.options) for _ in set(self._numbers.values()))
+        self.channel = RAYLEIGH
+        self._unfolded: list[Tensor] = []  # on its way from the encoder to the decoder, in training
+
+    def for_channel(self, channel: Channel) -> Self:
+        """Return the same weights, with both ends told this channel's statistics."""
+        told = copy.copy(self)
+        told.channel = channel
+        return told
+
+    def check_setting(self, setting: Setting) -> None:
+        envelope = self.model_card.envelope
+        if not envelope or self._is_known(setting):
+            super().check_setting(setting)
+            return
+        (least, most), longest = envelope.ratios, self.options["length"]
+        if setting.rate is not None:
+            raise ValueError("these weights have learned no code. Train one, or name a scheme.")
+        if not (least <= setting.ratio <= most and setting.values_per_patch <= longest):
+            raise ValueError(
+                f"these weights do not cover {setting}. They cover ratios from {least} to "
+                f"{min(most, longest / (96 * setting.code.rate))} for this scheme."
+            )
+        if not has_whole_blocks(setting):
+            raise ValueError(
+                f"these weights do not cover {setting}. For this scheme, take a multiple of "
+                f"{setting.code.m / (48 * setting.code.rate)}."
+            )
 
     def prepare_for(self, settings: Iterable[Setting]) -> None:
-        """Add the heads that are missing, on the trunk of the most similar setting.
-
-        Each is a copy of a head for the same latent format, or else fresh.
-        """
+        """Give each new setting the network that serves it now."""
         for setting in settings:
-            similar = self.nearest(setting)
-            trunk, head = self.parts(similar)
-            if head_key(setting) not in self._parts:
-                is_alike = latent_format(similar) == latent_format(setting)
-                head = copy.deepcopy(head) if is_alike else Head(setting, self.options["width"])
-                self._add(setting, trunk, head.to(trunk.waves.phases))
-                self._add_code(setting)
-                self.settings = (*self.settings, setting)
-
-    def parts(self, setting: Setting) -> tuple[Trunk, Head]:
-        """Return the layers that were built for a setting."""
-        return self._parts[head_key(setting)]
+            if setting.values_per_patch > self.options["length"]:
+                raise ValueError(
+                    f"{setting} needs {setting.values_per_patch} values for a patch, and these "
+                    f"weights have {self.options['length']}. Train a new model for it."
+                )
+            self._numbers.setdefault(setting, self.trunk_of(setting))
+            self._add_code(setting)
+        self.settings = tuple(self._numbers)
 
     def trunk_of(self, setting: Setting) -> int:
-        return list(self.trunks).index(self.parts(setting)[0])
+        if setting in self._numbers:
+            return self._numbers[setting]
+        is_apart = self._is_known(setting) or not self.model_card.envelope
+        return self._numbers.get(self.nearest(setting), 0) if is_apart else 0
+
+    def parts(self, setting: Setting) -> tuple[Network]:
+        """Return the layers that serve a setting."""
+        return (self.networks[self.trunk_of(setting)],)  # type: ignore[return-value]
 
     def analyse(self, images: Tensor, setting: Setting, snr_db: Tensor) -> Tensor:
-        (trunk, head, seen), patches = self._serving(setting), as_patches(images)
-        link = link_features(setting, snr_db, seen)
-        condition = trunk.encoder_condition(head.encoder_condition(link), patches.shape[1:3])
-        extra = 2 * head.folding.count if head.folding else 0
-        latent = images.new_empty(*patches.shape[:3], setting.values_per_patch + extra)
-        fill_by_tiles(
-            latent, partial(trunk.encode, head), [condition], patches, reach(trunk.encoder)
-        )
-        return head.folding.pack(latent, link) if head.folding else latent
+        (network,), (link, count, _) = self.parts(setting), self._link(setting, snr_db)
+        sent, unfolded = network.encode(images, link, count, self._length(setting))
+        self._unfolded[:] = [unfolded] if self.training and unfolded.requires_grad else []
+        return _deal(sent[..., : setting.values_per_patch], self._beams(setting))
 
     def synthesise(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
     ) -> Tensor:
-        (trunk, head, seen), code = self._serving(setting), self.code_for(setting)
-        if not code.is_orthogonal:
-            Y, H = _strongest_beams(Y, H, max(known.nr for known in seen or [setting]))
-        # Real values of unit variance, and the share of them that the equaliser leaves unknown.
-        equalized = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
-        equalized = equalized.unflatten(1, (*grid, -1))
-        unknown = 2 * fast.error_covariance(code, H, snr_db)
-        if code.is_orthogonal:
-            unknown = unknown[:, :1, :1]
-        features = [link_features(setting, snr_db, seen), error_features(unknown, seen)]
-        # Statistics of the whole latent reveal by how much normalising the power has scaled it.
-        mean = equalized.mean((1, 2))
-        log_spread = (equalized.square().mean((1, 2)) - mean.square() + 1e-3).log() / 2
-        summary = head.summary(torch.cat([mean, log_spread], 1))
-        link = head.decoder_condition(torch.cat(features, 1)) + summary
-        decode, told = partial(trunk.decode, head), [trunk.decoder_condition(link, grid), unknown]
-        if head.folding:
-            # Phases are trusted no more than in training, beyond which their layers add noise.
-            phase_error = unknown * surplus(setting, snr_db, seen)[:, None, None]
-            equalized = head.folding.unpack(equalized, phase_error)
-        images = blank_images(equalized, grid)
-        fill_by_tiles(as_patches(images), decode, told, equalized, reach(trunk.decoder))
-        return images
+        code, values, spread = (
+            self.code_for(setting),
+            setting.values_per_patch,
+            self._beams(setting),
+        )
+        equalised = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
+        equalised = _gather(equalised.unflatten(1, (*grid, values)), spread)
+        equalised = functional.pad(equalised, (0, self._length(setting) - values))
+        covariance = 2 * fast.error_covariance(
+            code, H.view(len(H), -1, *H.shape[-2:]), snr_db[:, None]
+        )
+        if code.is_orthogonal or spread > 1 or not has_whole_blocks(setting):
+            variances = _in_turn(covariance.diagonal(dim1=2, dim2=3).flatten(1), grid, values)
+            covariance = _gather(variances, spread)[..., None, None]
+        else:
+            covariance = _in_turn(covariance, grid, values // (2 * code.m))
+        link, count, surplus = self._link(setting, snr_db)
+        unfolded = self._unfolded.pop() if self._unfolded else None
+        if unfolded is not None and not (Y.requires_grad and unfolded.shape == equalised.shape):
+            unfolded = None
+        return self.parts(setting)[0].decode(
+            equalised, covariance, link, count, surplus=surplus, unfolded=unfolded
+        )
+
+    def merit(self, setting: Setting, snr_db: float) -> float:
+        """Return the mean PSNR that weights which were trained on every link expect."""
+        errors = 1 / (1 + 10 ** (snr_db / 10) * modes(setting, self.channel).gains.flatten(1))
+        errors = errors.to(device_of(self), self._dtype)
+        link = self._link(setting, errors.new_full((len(errors),), snr_db))[0]
+        with torch.no_grad():
+            log_mse = self.parts(setting)[0].forecast(
+                link, errors, torch.ones_like(errors) / errors.shape[1]
+            )
+        return -10 / math.log(10) * float(log_mse.mean())
 
     def repeated_layers(self) -> list[nn.Module]:
         """Return the layers that are worth compiling."""
-        trunks = (layer for layer in self.modules() if isinstance(layer, Trunk))
-        return [layer for t in trunks for layer in (*t.encoder, *t.decoder, *t.demodulators)]
+        return [layer for layer in self.modules() if isinstance(layer, Block | Demodulator)]
 
-    def hidden_matrices(self) -> list[Tensor]:
-        """Return the weights that Muon should train."""
-        blocks = (layer for layer in self.modules() if isinstance(layer, Block))
-        return [matrix for block in blocks for matrix in block.matrices()]
+    def _link(self, setting: Setting, snr_db: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return `Network.decode`'s link, count and surplus.
 
-    def _add(self, setting: Setting, trunk: Trunk, head: Head) -> None:
-        self.heads.append(head)
-        self._parts[head_key(setting)] = trunk, head
+        A link that the weights have not met is described as the nearest one that they have. A
+        better channel then still leaves less noise, and quality still rises.
+        """
+        told = statistics(setting, self.channel, snr_db.device)
+        combined_db = snr_db + told[0]
+        if self.model_card.envelope and self.trunk_of(setting) == 0:
+            held = combined_db.clamp(*_ANY_LINK_DB)
+        elif self.trained_for:
+            known = self.nearest(setting)
+            told = statistics(known, channel_of(self.model_card), snr_db.device)
+            held = combined_db.clamp(*(end + told[0] for end in self.trained_for[known]))
+        else:
+            held = combined_db
+        count = snr_db.new_full((len(snr_db), 1, 1, 1), setting.values_per_patch, dtype=torch.long)
+        surplus = 10 ** ((combined_db - held).clamp(min=0) / 10)
+        return link_features(told, held, count), count, surplus.view_as(count)
 
-    def _serving(self, setting: Setting) -> tuple[Trunk, Head, Coverage]:
-        """Return the layers for the nearest setting, and what they have seen."""
-        known = self.nearest(setting)
-        return *self.parts(known), {
-            s: v for s, v in self.trained_for.items() if head_key(s) == head_key(known)
-        }
+    def _is_known(self, setting: Setting) -> bool:
+        return latent_format(setting) in map(latent_format, self.trained_for)
+
+    def _length(self, setting: Setting) -> int:
+        values = setting.values_per_patch
+        return min(self.options["length"], values + min(2 * SLOTS, values + 1))
+
+    def _beams(self, setting: Setting) -> int:
+        return beams(setting, self.channel) if has_whole_blocks(setting) else 1
 
 
-def _strongest_beams(Y: Tensor, H: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Combine the antennas into `count` beams, if more would separate more streams.
+def _deal(values: Tensor, beams: int) -> Tensor:
+    """Order a patch's values so that the first go to the first beam, which is the strongest."""
+    return values if beams == 1 else values.unflatten(3, (beams, -1, 2)).transpose(3, 4).flatten(3)
 
-    A head that has only met overlapping streams misreads separated ones, but gains from the beams.
-    """
-    if count >= min(H.shape[-2:]):
-        return Y, H
-    beams = torch.linalg.svd(H, full_matrices=False).U[..., :count].mH
-    return beams @ Y, beams @ H
+
+def _gather(values: Tensor, beams: int) -> Tensor:
+    """Undo `_deal`."""
+    return values if beams == 1 else values.unflatten(3, (-1, beams, 2)).transpose(3, 4).flatten(3)
+
+
+def _in_turn(items: Tensor, grid: Size, count: int) -> Tensor:
+    """Go round and round (B, n, ...) items, and give each patch the next `count`."""
+    rows, columns = grid if count % items.shape[1] else (1, 1)
+    places = torch.arange(rows * columns * count, device=items.device) % items.shape[1]
+    taken = items[:, places.view(rows, columns, count)]
+    return taken.expand(-1, *grid, *taken.shape[3:])

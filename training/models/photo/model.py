@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ....fast.channel import SNR
 from ....reference import LEARNED
@@ -27,6 +27,8 @@ from .planning import Outlook, plan
 from .receiver import receive, receive_thumbnail
 from .transform import BLOCK
 from .transmitter import Transmitter
+
+ENVELOPE = Envelope((Fraction(1, 96), Fraction(1, 2)), (-5, 30))
 
 _HEADER_ENERGY, _BLOCK_ENERGY = 1000, 3  # over the noise's, without fading
 
@@ -58,7 +60,7 @@ class PhotoModel(BuiltInModel):
         )
         self._check_size(encoder_depth + decoder_depth)
         self.prepare_for(self.settings)
-        self.model_card.envelope = Envelope((Fraction(1, 96), Fraction(1, 2)), (-5, 30))
+        self.model_card.envelope = ENVELOPE
         self.networks, self.channel = Networks(**self.options), RAYLEIGH
 
     def for_channel(self, channel: Channel) -> "PhotoModel":
@@ -113,10 +115,6 @@ class PhotoModel(BuiltInModel):
         outlook = Outlook.of(setting, self.channel, snr_db, int(uses))
         best = plan(_TYPICAL, _TYPICAL_SIDE_BITS, uses, uses, outlook, side_price=1)
         return -10 * math.log10(best.error) if best else -math.inf
-
-    def repeated_layers(self) -> list[nn.Module]:
-        """Return the layers that are worth compiling."""
-        return [self.networks]
 
     def hidden_matrices(self) -> list[Tensor]:
         """Return the weights that Muon should train."""

@@ -15,7 +15,7 @@ from torch import Tensor
 
 CONDITIONS = 3
 
-_CENTRE, _LOWEST, _HIGHEST = (-5, -3, 0), (-9, -8, -2), (-2, 0, 7)
+_CENTRE, _LOWEST, _HIGHEST = (-5, -3, 0), (-9, -8, -2), (-0.5, 0, 7.5)
 
 
 class OperatingPoint(NamedTuple):

@@ -19,22 +19,25 @@ _LIKELIHOOD = 0.1  # the weight of a pull toward the true spread, for coefficien
 def draw_links(count: int, generator: torch.Generator) -> tuple[OperatingPoint, Tensor]:
     """Return operating points, and the factor by which each draw's SNR differs from its mean.
 
-    Two links in five are near AWGN at 10 dB, two fade at the usual SNRs, and the fifth is anything.
+    Of twenty links, seven are near AWGN at 10 dB, six fade at the usual SNRs, three are starved by
+    deep fades or a low SNR, and four are anything.
     """
     device = generator.device
     kind, *uniform = torch.rand(5, count, 1, 1, 1, generator=generator, device=device)
 
     def between(u: Tensor, *ranges: tuple[float, float]) -> Tensor:
-        steady, fading, anything = (low + (high - low) * u for low, high in ranges)
-        return torch.where(kind < 0.4, steady, torch.where(kind < 0.8, fading, anything))
+        steady, fading, starved, anything = (low + (high - low) * u for low, high in ranges)
+        rare = torch.where(kind < 0.8, starved, anything)
+        return torch.where(kind < 0.35, steady, torch.where(kind < 0.65, fading, rare))
 
-    log_cut = between(uniform[0], (-6.8, -2.7), (-7.3, -3.7), (-9, -2))
-    log_water = between(uniform[1] ** (1 + (kind >= 0.8)), (-1.6, -3), (-1.2, -4.7), (-0.1, -8))
+    log_cut = between(uniform[0], (-6.8, -2.7), (-7.3, -3.7), (-6.5, -0.5), (-9, -1))
+    skewed = uniform[1] ** (1 + (kind >= 0.65))
+    log_water = between(skewed, (-1.6, -3), (-1.2, -4.7), (-0.05, -2.5), (-0.1, -8))
     water = log_water.exp2()
     snr = 2 * (1 - water) / water
     on_awgn = ((1 - water) ** 2 + water**2 * snr) / (0.42 * (1 + snr).log2())
-    log_price = on_awgn.log2() + between(uniform[2], (-0.2, 0.4), (0.8, 3), (0, 6))
-    depth = between(uniform[3], (0, 0.2), (0.3, 1), (0, 1.5))
+    log_price = on_awgn.log2() + between(uniform[2], (-0.2, 0.4), (0.8, 3), (2.5, 6.5), (0, 5))
+    depth = between(uniform[3], (0, 0.2), (0.3, 1), (0.5, 1.5), (0, 1.3))
     fade = (depth * torch.randn(depth.shape, generator=generator, device=device)).exp()
     return OperatingPoint(log_cut, log_water, log_price), fade
 

@@ -15,6 +15,7 @@ MEANS = slice(0, None, BLOCK**2)
 """The coefficients that are a block's three means."""
 
 _HALF = BLOCK // 2
+_TO_PLANES, _TO_RGB = OPPONENT_COLOURS.tolist(), OPPONENT_COLOURS.T.tolist()
 _FREQUENCY = np.hypot(*np.indices((BLOCK, BLOCK)))
 USUAL_SPREAD = np.outer([1, 0.22, 0.1], (0.7 + _FREQUENCY) ** -1.4).ravel()
 """Roughly, of each coefficient in a photo."""
@@ -53,23 +54,23 @@ class LappedTransform(nn.Module):
         with torch.autocast(self.angles.device.type, enabled=False):
             skew = nn.functional.pad(self.angles - self.angles.mT, (1, 0, 1, 0)) / 2
             eye = torch.eye(BLOCK, device=skew.device)
-            across, within = torch.linalg.solve_ex(eye - skew, eye + skew)[0] @ self.cosines
+            across, within = (2 * torch.linalg.inv_ex(eye - skew)[0] - eye) @ self.cosines
             return Basis(self.cosines.T @ across, within)
 
 
 def to_planes(images: Tensor) -> Tensor:
     """Turn RGB in [0, 1] into brightness and two colour differences, centred on grey."""
-    return _mix(OPPONENT_COLOURS, images - 0.5)
+    return _mix(_TO_PLANES, images - 0.5)
 
 
 def to_images(planes: Tensor) -> Tensor:
     """Undo `to_planes`."""
-    return _mix(OPPONENT_COLOURS.T, planes) + 0.5
+    return _mix(_TO_RGB, planes) + 0.5
 
 
-def _mix(matrix: np.ndarray, planes: Tensor) -> Tensor:
+def _mix(matrix: list[list[float]], planes: Tensor) -> Tensor:
     a, b, c = planes.unbind(1)
-    return torch.stack([x * a + y * b + z * c for x, y, z in matrix.tolist()], 1)
+    return torch.stack([x * a + y * b + z * c for x, y, z in matrix], 1)
 
 
 def _along_rows(matrix: Tensor, planes: Tensor) -> Tensor:

@@ -7,9 +7,9 @@ from torch.nn import functional
 from ....fast._real import transform
 from ...link.setting import Size
 from ..blocks import CONDITION, GridLinear, make_blocks, zeroed
+from ..compact.waves import STRONG, Demodulator, Waves
 from ..patches import COEFFICIENTS, PatchTransform
 from .heads import COMMON_VALUES, Head, LatentLayers
-from .waves import STRONG, Demodulator, Waves
 
 _WAVE_GAIN = 3.0  # so that a fresh code leans on the waves, and training finds their use
 _PHOTO_PATCHES = 256  # from 64×64 pixels on, an image's parts compete for power

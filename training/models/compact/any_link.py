@@ -1,0 +1,163 @@
+"""Training for every link at once: each image of a batch meets a link of its own.
+
+After equalising, any link is ẑ = (I - U) z + noise of covariance U - U², where U is the error
+covariance of `fast`. So the links' modes are sampled once, and a step looks them up.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...link.channel import RAYLEIGH, Channel
+from ...link.grid import PATCH
+from ...link.setting import Coverage, Setting
+from ..card import Envelope
+from .link_features import beams, describe, link_features, modes
+from .network import Network, is_sent, mean_of, times
+
+ENVELOPE = Envelope((Fraction(1, 24), Fraction(1, 4)), (-5, 25))
+
+Links = list[tuple[Setting, Channel, tuple[float, float], float]]
+"""Each with its SNR range, and its share of the images."""
+
+_DRAWS = 2000  # for each link
+_BLOCK = 8  # real values: four symbols are the most that training couples
+_GROUP = 24  # values, which is a whole number of blocks of any such size
+_OWN_SHARE, _AWGN_SHARE = 0.4, 0.15
+
+
+def training_links(coverage: Coverage, channel: Channel) -> Links:
+    """Return a run's own settings, AWGN, and all the rest, at every ratio of the envelope."""
+    ratios = [Fraction(n, 96) for n in range(4, 25)]
+    own = [(setting, channel, snrs) for setting, snrs in coverage.items()]
+    awgn = [
+        (Setting("multiplexing", 1, 1, ratio), Channel(awgn=True), snrs)
+        for ratio, snrs in itertools.product(ratios, [ENVELOPE.snr_db, (4, 10)])
+    ]
+    rest = [
+        (replace(setting, ratio=ratio), fading, (-6, 26))
+        for (setting, fading), ratio in itertools.product(_families(), ratios)
+    ]
+    links: Links = []
+    for group, share in (
+        (own, _OWN_SHARE),
+        (awgn, _AWGN_SHARE),
+        (rest, 1 - _OWN_SHARE - _AWGN_SHARE),
+    ):
+        group = [link for link in group if has_whole_blocks(link[0])]
+        links += [(*link, share / len(group)) for link in group]
+    return links
+
+
+def has_whole_blocks(setting: Setting) -> bool:
+    """Say whether values that interfere always belong to one patch."""
+    code = setting.code
+    return setting.has_grid and (code.is_orthogonal or setting.values_per_patch % (2 * code.m) == 0)
+
+
+def _families() -> Iterator[tuple[Setting, Channel]]:
+    slow = [RAYLEIGH, RAYLEIGH, Channel(correlation=0.7), Channel(rician_k_db=6)]
+    schemes = [("alamouti", 2), ("ostbc-1/2", 3), ("ostbc-3/4", 3), ("ostbc-3/4", 4), ("golden", 2)]
+    schemes += [("multiplexing", nt) for nt in (1, 2, 2, 3, 4)]
+    for (scheme, nt), nr, fading in itertools.product(schemes, (1, 2, 4, 8), slow):
+        yield Setting(scheme, nt, nr), fading
+
+
+class AnyLink(nn.Module):
+    """The training objective of a network and its forecast on some links."""
+
+    def __init__(self, network: Network, links: Links) -> None:
+        super().__init__()
+        self.network = network
+        families: dict[tuple[Setting, Channel], int] = {}
+        rows = []
+        for setting, channel, snrs, _ in links:
+            family = families.setdefault((replace(setting, ratio=1), channel), len(families))
+            if 2 * setting.code.m > _BLOCK and not setting.code.is_orthogonal:
+                raise ValueError(f"this recipe couples up to four symbols, and {setting} has more.")
+            rows.append([family, setting.values_per_patch, *snrs])
+        gains, directions, statistics, shapes = [], [], [], []
+        for setting, channel in families:
+            found, spread = modes(setting, channel), beams(setting, channel)
+            draws, blocks, size = found.gains.shape
+            statistics.append(describe(found.gains, spread))
+            shapes.append([min(draws, _DRAWS // blocks), blocks, size, spread])
+            gains.append(_padded(found.gains, _DRAWS, _BLOCK))
+            directions.append(_padded(found.directions, _DRAWS, _BLOCK, _BLOCK))
+        self.links = nn.Buffer(torch.tensor(rows).float())
+        self.shares = nn.Buffer(torch.tensor([link[3] for link in links]).cumsum(0))
+        self.gains, self.directions = nn.Buffer(torch.cat(gains)), nn.Buffer(torch.cat(directions))
+        self.statistics = nn.Buffer(torch.stack(statistics))
+        self.shapes = nn.Buffer(torch.tensor(shapes))
+
+    def draw(self, images: Tensor, generator: torch.Generator) -> list[Tensor]:
+        """Return each image's link, and all else that is random in a training step."""
+        grid, length = [side // PATCH for side in images.shape[2:]], self.network.length
+        uniform = images.new_empty(len(images), 3 + 2 * length).uniform_(generator=generator)
+        link = torch.searchsorted(self.shares[:-1], uniform[:, 0] * self.shares[-1])
+        noise = torch.randn(len(images), *grid, length, generator=generator, device=images.device)
+        return [self.links[link], uniform[:, 1:], noise]
+
+    def forward(
+        self, images: Tensor, links: Tensor, uniform: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each image's objective and its mean squared error."""
+        family, count = links[:, 0].long(), links[:, 1].long().view(-1, 1, 1, 1)
+        snr_db, statistics = links[:, 2].lerp(links[:, 3], uniform[:, 0]), self.statistics[family]
+        link = link_features(statistics, snr_db + statistics[:, 0], count)
+        sent, unfolded = self.network.encode(images, link, count, self.network.length)
+        sent = sent * (mean_of(sent.square(), count) + 1e-12).rsqrt()
+
+        covariance, root, errors = self.channel(family, count, snr_db, uniform[:, 1:])
+        row, column = (torch.arange(n, device=noise.device) % 2 for n in noise.shape[1:3])
+        covariance, root = (each[:, row[:, None], column] for each in (covariance, root))
+        equalised = sent - times(covariance, sent) + times(root, noise)
+        received = self.network.decode(equalised, covariance, link, count, unfolded=unfolded)
+
+        mse = (received - images).square().mean((1, 2, 3))
+        log_mse = (mse + 1e-6).log()  # the floor is about the error of rounding to 8 bits
+        weights = (is_sent(count, errors.shape[3]) / (4 * count)).expand_as(errors)
+        miss = self.network.forecast(link, errors.flatten(1), weights.flatten(1)) - log_mse.detach()
+        return log_mse + 0.02 * miss.square(), mse
+
+    def channel(
+        self, family: Tensor, count: Tensor, snr_db: Tensor, uniform: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return U, the root of U - U², and U's eigenvalues, for a pattern of 2×2 patches."""
+        length = self.network.length
+        draws, blocks, size, spread = self.shapes[family].T[..., None, None, None]
+        value = torch.arange(length, device=count.device)
+        per_beam = count // spread
+        block = torch.where(spread > 1, value % per_beam // 2, value // size)
+        place = torch.where(spread > 1, 2 * (value // per_beam) + value % 2, value) % size
+
+        chance = uniform[:, 1:].view(-1, 2, 2, length // 2).gather(3, block.expand(-1, 2, 2, -1))
+        first = (
+            family.view_as(count) * _DRAWS
+            + (uniform[:, :1, None, None] * draws).long() % draws * blocks
+        )
+        drawn = first + (chance * blocks).long() % blocks
+        errors = 1 / (1 + 10 ** (snr_db / 10).view(-1, 1, 1, 1, 1) * self.gains[drawn])
+        rows = self.directions[drawn, place] * is_sent(count, length)[..., None]
+
+        def matrices(eigenvalues: Tensor) -> Tensor:
+            left, right, of = (
+                x.unflatten(3, (-1, _GROUP)) for x in (rows * eigenvalues, rows, block)
+            )
+            products = (left[..., None, :] * right[..., None, :, :]).sum(6)
+            return products * (of[..., None] == of[..., None, :])
+
+        own = errors.gather(4, place.expand_as(drawn)[..., None])[..., 0]
+        return matrices(errors), matrices((errors * (1 - errors)).sqrt()), own
+
+
+def _padded(sample: Tensor, *shape: int) -> Tensor:
+    """Cut or pad (draws, G, ...) to a shape, with the first two axes as one."""
+    sample = sample.flatten(0, 1)
+    sizes = zip(sample.shape[::-1], shape[::-1], strict=True)
+    return functional.pad(sample, [n for has, wanted in sizes for n in (0, wanted - has)])
