@@ -7,7 +7,6 @@ import torch
 
 import stjscc
 from stjscc import fast, reference
-from stjscc.training.link.draws import BatchDraws
 
 BATCH, SNR_DB, PILOTS = 1024, 13.0, 8
 each_side = pytest.mark.parametrize("contender", ["stjscc", "plain torch"])
@@ -43,7 +42,8 @@ def test_pilots(measure, contender, device):
         return Y / spread, H_hat / spread
 
     def ours():
-        return channel.receiver.observe(Y, H, SNR_DB, PILOTS, BatchDraws(H, Y, noise))
+        estimate = channel.receiver.from_noise(H, SNR_DB, noise)
+        return channel.receiver.observe(Y, *estimate, SNR_DB)
 
     torch.testing.assert_close(ours(), plain())
     measure(

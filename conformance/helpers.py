@@ -25,6 +25,7 @@ MULTIPLEXING = [reference.get_code("multiplexing", nt) for nt in (1, 2, 3, 4)]
 SCRAMBLED = _scrambled()
 GOLDEN = reference.get_code("golden")
 CODES = [*ORTHOGONAL, *MULTIPLEXING, GOLDEN, SCRAMBLED]
+WIDENED = [ORTHOGONAL[0].widened(4), MULTIPLEXING[0].widened(2), MULTIPLEXING[2].widened(8)]
 
 
 def for_codes(codes=CODES):

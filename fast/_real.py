@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .learned import AnyCode, LearnedCode
@@ -68,6 +69,25 @@ def transform(matrix: Tensor, rows: Tensor) -> Tensor:
     """Multiply each of (..., n, b) rows by a (..., a, b) matrix, in the rows' precision."""
     with _own_precision(rows):
         return rows @ matrix.to(rows.dtype).mT
+
+
+def is_per_block(H: Tensor, signal: Tensor) -> bool:
+    """Say whether H has a G axis, which is one more than Y has."""
+    if H.ndim == signal.ndim + 1 > 2 and not H.shape[-3]:
+        raise ValueError(f"H must be (..., G, Nr, Nt) with G at least 1, not {tuple(H.shape)}")
+    return H.ndim == signal.ndim + 1
+
+
+def transform_in_turn(matrices: Tensor, rows: Tensor, run: int = 1) -> Tensor:
+    """`transform` by (..., G, a, b) matrices, which take turns at `run` rows each."""
+    count = rows.shape[-2]
+    matrices = matrices[..., : max(-(-count // run), 1), :, :]
+    turns = matrices.shape[-3]
+    if spare := -count % (turns * run):
+        rows = functional.pad(rows, (0, 0, 0, spare))
+    dealt = rows.unflatten(-2, (-1, turns, run)).transpose(-3, -4).flatten(-3, -2)
+    gathered = transform(matrices, dealt).unflatten(-2, (-1, run)).transpose(-3, -4)
+    return gathered.flatten(-4, -2)[..., :count, :]
 
 
 def identity(like: Tensor) -> Tensor:

@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 
 from ._gaussian import draw_halves
-from ._real import cholesky, identity, real_dtype, real_matrix, transform
+from ._real import (
+    cholesky,
+    identity,
+    is_per_block,
+    real_dtype,
+    real_matrix,
+    transform,
+    transform_in_turn,
+)
 from .symbols import to_reals, view_symbols
 
 SNR = float | Tensor
@@ -34,6 +42,14 @@ def amplitude(snr_db: SNR, H: Tensor, *signals: Tensor) -> Tensor | float:
     return P.sqrt()[..., None, None]
 
 
+def block_amplitude(snr_db: SNR, H: Tensor, signal: Tensor) -> Tensor | float:
+    """Return `amplitude` for an H that may have a G axis, along which the SNR is the same."""
+    if not is_per_block(H, signal):
+        return amplitude(snr_db, H, signal)
+    root_power = amplitude(snr_db, H[..., 0, :, :], signal)
+    return root_power[..., None] if isinstance(root_power, Tensor) else root_power
+
+
 def draw_noise(
     shape: Sequence[int],
     generator: torch.Generator | None = None,
@@ -58,12 +74,17 @@ def draw_channel(
     return draw_noise((*batch, nr, nt), generator, dtype=dtype, device=device)
 
 
-def apply_channel(S: Tensor, H: Tensor, snr_db: SNR, noise: Tensor) -> Tensor:
-    """Return Y = √P H S + N, (1). The noise has unit variance and Y's shape, (..., Nr, k)."""
+def apply_channel(S: Tensor, H: Tensor, snr_db: SNR, noise: Tensor, slots: int = 1) -> Tensor:
+    """Return Y = √P H S + N, (1). The noise has unit variance and Y's shape, (..., Nr, k).
+
+    If H is (..., G, Nr, Nt), block j meets H[j mod G]: give the code's `slots`, a block's length.
+    """
     channel = real_matrix(H)
     if S.ndim < 2 or S.shape[-2] != H.shape[-1]:
         raise ValueError(f"S must be (..., {H.shape[-1]}, k) to match H, not {tuple(S.shape)}")
-    signal = transform(amplitude(snr_db, H, S) * channel, to_reals(S.mT))
+    per_block = is_per_block(H, noise)
+    gain, uses = block_amplitude(snr_db, H, noise) * channel, to_reals(S.mT)
+    signal = transform_in_turn(gain, uses, slots) if per_block else transform(gain, uses)
     shape = (*signal.shape[:-2], H.shape[-2], S.shape[-1])
     if noise.shape != shape:  # broadcasting would give several antennas or images the same noise
         raise ValueError(f"noise must have Y's shape {shape}, not {tuple(noise.shape)}")

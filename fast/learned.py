@@ -23,6 +23,7 @@ class LearnedCode(nn.Module):
     def __init__(self, start: Code) -> None:
         super().__init__()
         self.m, self.nt, self.slots, self.rate = start.m, start.nt, start.slots, start.rate
+        self.streams = start.nt
         self.columns = nn.Parameter(torch.tensor(start.table[::2]).view(-1, 2 * start.m))
 
     @property

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from ._gaussian import mix_with_noise
-from ._real import check_symbols, cholesky, identity
-from .channel import SNR, amplitude, apply_channel, draw_channel
+from ._real import check_symbols, cholesky, identity, is_per_block
+from .channel import SNR, amplitude, apply_channel, draw_channel, draw_noise
 from .learned import AnyCode
 from .receiver import (
     check_channel,
@@ -53,7 +53,8 @@ class MIMOLink(nn.Module):
         Args:
             z: Symbols of unit mean power. The link does not normalise them: `normalize_power` does.
             snr_db: A number, or one value per batch entry.
-            H: The channel, (..., Nr, Nt). By default one is drawn for each batch entry.
+            H: The channel, (..., Nr, Nt) or (..., G, Nr, Nt). By default one matrix is drawn for
+                each batch entry.
             noise: Unit-variance noise at the antennas, (..., Nr, k). By default the link draws
                 the noise as it is after the equaliser: the same distribution from fewer values.
             generator: For what is drawn; torch's own by default.
@@ -66,14 +67,19 @@ class MIMOLink(nn.Module):
             )
         elif H.shape[-2:] != (self.nr, code.nt):
             raise ValueError(f"H must be (..., {self.nr}, {code.nt}), not {tuple(H.shape)}")
+        if noise is None and is_per_block(H, z.unsqueeze(-1)):
+            batch = torch.broadcast_shapes(z.shape[:-1], H.shape[:-3])
+            shape = (*batch, self.nr, z.shape[-1] // code.m * code.slots)
+            noise = draw_noise(shape, generator, dtype=z.dtype, device=z.device)
         if noise is not None:
-            return equalize(code, apply_channel(encode(code, z), H, snr_db, noise), H, snr_db)
+            Y = apply_channel(encode(code, z), H, snr_db, noise, code.slots)
+            return equalize(code, Y, H, snr_db)
 
         share, colour = fold(code, H, amplitude(snr_db, H, z.unsqueeze(-1)))
         if z.shape[:-1] != share.shape[:-2]:
             z = z.expand(*torch.broadcast_shapes(z.shape[:-1], share.shape[:-2]), -1)
         z_hat = mix_with_noise(identity(share) - share, z, colour, generator)
-        return z_hat, error_variance(code, share, z_hat)
+        return z_hat, error_variance(code, share, z_hat, per_block=False)
 
     def extra_repr(self) -> str:
         return f"{self.code.name}, nt={self.code.nt}, nr={self.nr}"
@@ -88,9 +94,10 @@ def fold(code: AnyCode, H: Tensor, root_power: Tensor | float) -> tuple[Tensor, 
     if code.is_orthogonal:
         check_channel(code, H)
         norm = torch.linalg.vector_norm(
-            to_reals(H), dim=(-2, -1), keepdim=True, dtype=torch.float64
+            to_reals(H[..., : code.streams]), dim=(-2, -1), keepdim=True, dtype=torch.float64
         )
-        gain = norm * (root_power * (code.slots / code.m) ** 0.5)
+        boost = (code.slots * code.nt / (code.m * code.streams)) ** 0.5
+        gain = norm * (root_power * boost)
         share = (1 + gain.square()).reciprocal()
         return share, share * gain
     gain = root_power * precise_effective_channel(code, H)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ._real import identity, real_matrix, transform
+from ._real import identity, is_per_block, real_matrix, transform
 from .channel import SNR, amplitude
 from .symbols import to_reals, view_symbols
 
@@ -58,6 +58,9 @@ def estimate_channel(
 
 def absorb_error(Y: Tensor, H_hat: Tensor, error_var: Tensor, snr_db: SNR) -> tuple[Tensor, Tensor]:
     """Return the Y and H of a known channel with unit noise that stands in for an estimated one."""
-    leaked = amplitude(snr_db, H_hat, Y) ** 2 * H_hat.shape[-1] * error_var[..., None, None]
+    per_block = is_per_block(H_hat, Y)
+    root_power = amplitude(snr_db, H_hat[..., 0, :, :] if per_block else H_hat, Y)
+    leaked = root_power**2 * H_hat.shape[-1] * error_var[..., None, None]
     scale = (1 + leaked).rsqrt().to(Y.real.dtype)
-    return view_symbols(to_reals(Y) * scale), view_symbols(to_reals(H_hat) * scale)
+    known = to_reals(H_hat) * (scale[..., None] if per_block else scale)
+    return view_symbols(to_reals(Y) * scale), view_symbols(known)

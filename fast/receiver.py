@@ -8,8 +8,8 @@ already 3% off at 60 dB. Only the finished filter meets Y, in Y's precision.
 import torch
 from torch import Tensor
 
-from ._real import identity, real_dtype, table, transform
-from .channel import SNR, amplitude
+from ._real import identity, is_per_block, real_dtype, table, transform, transform_in_turn
+from .channel import SNR, amplitude, block_amplitude
 from .learned import AnyCode
 from .symbols import to_reals, view_symbols
 
@@ -37,12 +37,13 @@ def equalize(code: AnyCode, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, 
     """Return the linear MMSE estimate of z, (..., l), and its error variance, (..., m).
 
     This is (8), (16) or (17), according to the code. There is one variance for each symbol of
-    a block, and all blocks of an image share it. The estimate is biased toward zero.
+    a block, and all blocks of an image share it; with an H for each block it is (..., G, m).
+    The estimate is biased toward zero.
     """
-    gain = precise_effective_channel(code, H) * amplitude(snr_db, H, Y)
+    gain = precise_effective_channel(code, H) * block_amplitude(snr_db, H, Y)
     share = unresolved_share(code, gain)
     z_hat = _filter(code, mmse_filter(gain, share), Y, H)
-    return z_hat, error_variance(code, share, z_hat)
+    return z_hat, error_variance(code, share, z_hat, is_per_block(H, Y))
 
 
 def precise_effective_channel(code: AnyCode, H: Tensor) -> Tensor:
@@ -68,13 +69,14 @@ def mmse_filter(gain: Tensor, share: Tensor) -> Tensor:
     return (gain @ share).mT
 
 
-def error_variance(code: AnyCode, share: Tensor, z_hat: Tensor) -> Tensor:
+def error_variance(code: AnyCode, share: Tensor, z_hat: Tensor, per_block: bool) -> Tensor:
     """Return each symbol's error variance, with the batch shape and precision of `z_hat`."""
     if code.is_orthogonal:
         variance = share[..., 0, :1]
     else:
         variance = share.diagonal(dim1=-2, dim2=-1).unflatten(-1, (-1, 2)).sum(-1) * 0.5
-    return variance.to(real_dtype(z_hat.dtype)).expand(*z_hat.shape[:-1], code.m)
+    turns = variance.shape[-2:-1] if per_block else ()
+    return variance.to(real_dtype(z_hat.dtype)).expand(*z_hat.shape[:-1], *turns, code.m)
 
 
 def check_channel(code: AnyCode, H: Tensor) -> None:
@@ -91,4 +93,5 @@ def _filter(code: AnyCode, matrix: Tensor, Y: Tensor, H: Tensor) -> Tensor:
             f"Y must be (..., {nr}, k) with k a multiple of {code.slots}, not {tuple(Y.shape)}"
         )
     blocks = to_reals(Y.unflatten(-1, (-1, code.slots)).transpose(-2, -3)).flatten(-2)
-    return view_symbols(transform(matrix, blocks).flatten(-2))
+    apply = transform_in_turn if is_per_block(H, Y) else transform
+    return view_symbols(apply(matrix, blocks).flatten(-2))

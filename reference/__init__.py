@@ -11,10 +11,11 @@ Source Channel Coding of Images over MIMO Channels" (SPAWC 2023). Read in this o
 6. `paper`        the paper's receivers, one for each scheme, (7), (8) and (14) to (17)
 7. `receiver`     one receiver for every code, to which all of those reduce
 
-Three more go beyond the paper, in any order:
+Four more go beyond the paper, in any order:
 
 - `fading`        correlated antennas, and a line of sight
 - `pilots`        a receiver that has to estimate H
+- `precoding`     a transmitter that knows H
 - `learned`       codes at any rate between diversity and multiplexing
 
 The whole link, at an SNR so high that the symbols arrive intact:
@@ -38,6 +39,7 @@ from .designs import SCHEMES, get_code
 from .fading import add_line_of_sight, correlate
 from .learned import LEARNED, code_from_columns, starting_code
 from .pilots import absorb_error, estimate_channel, pilot_matrix
+from .precoding import beams, mmse_powers, water_filling
 from .receiver import combine, effective_channel, equalize, error_covariance
 from .symbols import normalize_power, to_reals, to_symbols
 from .transmitter import encode
@@ -50,6 +52,7 @@ __all__ = [
     "add_line_of_sight",
     "antenna_power",
     "apply_channel",
+    "beams",
     "capacity",
     "code_from_columns",
     "combine",
@@ -62,10 +65,12 @@ __all__ = [
     "error_covariance",
     "estimate_channel",
     "get_code",
+    "mmse_powers",
     "normalize_power",
     "paper",
     "pilot_matrix",
     "starting_code",
     "to_reals",
     "to_symbols",
+    "water_filling",
 ]

@@ -30,16 +30,20 @@ def draw_channel(nr: int, nt: int, generator: np.random.Generator) -> ComplexArr
 
 
 def apply_channel(
-    S: ComplexArray, H: ComplexArray, snr_db: float, noise: ComplexArray
+    S: ComplexArray, H: ComplexArray, snr_db: float, noise: ComplexArray, slots: int = 1
 ) -> ComplexArray:
     """Return what the antennas receive, Y = √P H S + N, (1).
 
     S is (Nt, k) and H is (Nr, Nt). The noise has unit variance and Y's shape, (Nr, k).
+    If H is (G, Nr, Nt), block j meets H[j mod G], where a block is `slots` channel uses.
 
     >>> apply_channel(np.array([[1, 1j]]), np.array([[2]]), 20.0, noise=np.array([[1, 1]]))
     array([[21. +0.j,  1.+20.j]])
     """
-    signal = H @ S
+    if H.ndim == 3:
+        signal = np.column_stack([H[t // slots % len(H)] @ s for t, s in enumerate(S.T)])
+    else:
+        signal = H @ S
     if noise.shape != signal.shape:
         raise ValueError(f"noise must have Y's shape {signal.shape}, not {noise.shape}")
     return np.asarray(np.sqrt(antenna_power(snr_db, len(S))) * signal + noise)

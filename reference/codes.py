@@ -31,12 +31,13 @@ class Code:
         B: The block that carries each symbol's imaginary part, (m, Nt, Nu).
         m: Symbols in a block.
         nt: Transmit antennas, Nt.
+        streams: The antennas up to the last one that sends anything.
         slots: Channel uses in a block, Nu.
         table: A and B for `stjscc.fast`, as plain numbers that `torch.compile` takes as
             constants. Row 2t is what antenna t sends for each real input, (Nu, 2, 2m) flattened,
             and row 2t + 1 is the same times j.
-        is_orthogonal: Whether G G† is ‖z‖² times a multiple of I for every z. No channel
-            can then mix the symbols of a block.
+        is_orthogonal: Whether G G† is ‖z‖² times a multiple of I for every z, on those
+            antennas. No channel can then mix the symbols of a block.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Code:
     B: ComplexArray = field(compare=False)
     m: int = field(init=False)
     nt: int = field(init=False)
+    streams: int = field(init=False)
     slots: int = field(init=False)
     table: tuple[tuple[float, ...], ...] = field(init=False)
     is_orthogonal: bool = field(init=False)
@@ -60,8 +62,10 @@ class Code:
                 f"{self.name} does not keep each image's power: "
                 "‖G(z)‖² must be Nt·Nu/m times ‖z‖² for every z"
             )
+        streams = 1 + int(np.flatnonzero(blocks.any(axis=(0, 2)))[-1])
+        gram = np.diag(np.arange(nt) < streams) * nt / streams * slots / m
         is_orthogonal = all(
-            _is_close(C @ D.conj().T + D @ C.conj().T, (i == j) * 2 * slots / m * np.eye(nt))
+            _is_close(C @ D.conj().T + D @ C.conj().T, (i == j) * 2 * gram)
             for i, C in enumerate(blocks)
             for j, D in enumerate(blocks)
         )
@@ -69,7 +73,7 @@ class Code:
         vars(self).update(A=A, B=B, m=m, nt=nt, slots=slots, is_orthogonal=is_orthogonal)
         turned = np.column_stack([to_reals(1j * block.ravel()) for block in blocks])
         table = np.hstack([samples.reshape(nt, -1), turned.reshape(nt, -1)]).reshape(2 * nt, -1)
-        vars(self).update(table=tuple(map(tuple, table.tolist())))
+        vars(self).update(table=tuple(map(tuple, table.tolist())), streams=streams)
 
     @classmethod
     def from_matrix(cls, name: str, matrix: Callable[..., ArrayLike], m: int) -> "Code":
@@ -92,6 +96,17 @@ class Code:
         mean_sample_power = np.sum(np.abs(A) ** 2 + np.abs(B) ** 2) / 2 / A[0].size
         scale = np.sqrt(mean_sample_power) or 1.0
         return cls(name, A / scale, B / scale)
+
+    def widened(self, nt: int) -> "Code":
+        """Return the code on the first of `nt` antennas, with the power of the silent ones too.
+
+        >>> Code.from_matrix("one", lambda z: [[z]], m=1).widened(4).A.real.ravel()
+        array([2., 0., 0., 0.])
+        """
+        if nt < self.nt:
+            raise ValueError(f"{self.name} needs at least {self.nt} antennas, not {nt}.")
+        silent, gain = ((0, 0), (0, nt - self.nt), (0, 0)), np.sqrt(nt / self.nt)
+        return Code(self.name, gain * np.pad(self.A, silent), gain * np.pad(self.B, silent))
 
     @property
     def rate(self) -> Fraction:

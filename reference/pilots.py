@@ -55,6 +55,6 @@ def absorb_error(
     >>> absorb_error(np.array([[4]]), np.array([[2]]), 0.3, 10.0)
     (array([[2.]]), array([[1.]]))
     """
-    nt = H_hat.shape[1]
+    nt = H_hat.shape[-1]
     spread = np.sqrt(1 + antenna_power(snr_db, nt) * nt * error_var)
     return Y / spread, H_hat / spread

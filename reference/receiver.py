@@ -6,7 +6,12 @@ y. Code and channel are both linear in x, so together they are one real matrix, 
     y = √P H_eff x + n
 
 where x and n have variance 1/2 per entry. What remains is textbook linear estimation.
+
+Over OFDM or fast fading, H is (G, Nr, Nt) and block j meets H[j mod G]. Nothing else changes:
+each block is such a system of its own.
 """
+
+from itertools import cycle
 
 import numpy as np
 from scipy.linalg import svd
@@ -27,6 +32,8 @@ def effective_channel(code: Code, H: ComplexArray) -> RealArray:
     >>> np.allclose(H_eff.T @ H_eff, 5 * np.eye(4))
     True
     """
+    if H.ndim == 3:
+        return np.array([effective_channel(code, H_g) for H_g in H])
     if H.ndim != 2 or H.shape[1] != code.nt:
         raise ValueError(f"H must be (Nr, {code.nt}) for {code.name}, not {H.shape}")
     columns = []
@@ -46,8 +53,7 @@ def combine(code: Code, Y: ComplexArray, H: ComplexArray) -> ComplexArray:
     >>> combine(code, H @ encode(code, np.array([1, 2 + 3j])), H)
     array([ 5. +0.j, 10.+15.j])
     """
-    H_eff = effective_channel(code, H)
-    return np.concatenate([to_symbols(H_eff.T @ y) for y in _blocks(code, Y, H)])
+    return _filter(code, effective_channel(code, H).mT, Y, H)
 
 
 def error_covariance(code: Code, H: ComplexArray, snr_db: float) -> RealArray:
@@ -60,6 +66,8 @@ def error_covariance(code: Code, H: ComplexArray, snr_db: float) -> RealArray:
     >>> error_covariance(get_code("multiplexing", nt=1), np.array([[0.3]]), 20.0).diagonal()
     array([0.05, 0.05])
     """
+    if H.ndim == 3:
+        return np.array([error_covariance(code, H_g, snr_db) for H_g in H])
     # Along a right singular vector, with gain s, the share 1 / (1 + s²) of x stays unknown.
     _, s, Vt = svd(np.sqrt(antenna_power(snr_db, code.nt)) * effective_channel(code, H))
     s = np.pad(s, (0, 2 * code.m - len(s)))  # with too few antennas, some directions never arrive
@@ -75,7 +83,8 @@ def equalize(
 
     This is (8), (16) or (17), according to the code. For an orthogonal design the inverse is a
     number, and the estimate is a scaled `combine`. It leans toward zero where the channel is
-    weak: that bias is what makes its mean squared error the least.
+    weak: that bias is what makes its mean squared error the least. The variances are (m,), or
+    (G, m) for G matrices.
 
     >>> from stjscc.reference import get_code
     >>> equalize(get_code("multiplexing", nt=1), np.array([[3 + 6j]]), np.array([[0.3]]), 20.0)
@@ -83,17 +92,17 @@ def equalize(
     """
     # The same filter from singular values, which stays accurate however ill-conditioned H is.
     gain = np.sqrt(antenna_power(snr_db, code.nt)) * effective_channel(code, H)
-    U, s, Vt = svd(gain, full_matrices=False)
-    W = Vt.T @ np.diag(s / (1 + s**2)) @ U.T
-    z_hat = np.concatenate([to_symbols(W @ y) for y in _blocks(code, Y, H)])
-    variances = error_covariance(code, H, snr_db).diagonal()
-    return z_hat, variances[0::2] + variances[1::2]
+    U, s, Vt = np.linalg.svd(gain, full_matrices=False)
+    W = Vt.mT * (s / (1 + s**2))[..., None, :] @ U.mT
+    variances = error_covariance(code, H, snr_db).diagonal(axis1=-2, axis2=-1)
+    return _filter(code, W, Y, H), variances[..., 0::2] + variances[..., 1::2]
 
 
-def _blocks(code: Code, Y: ComplexArray, H: ComplexArray) -> list[RealArray]:
-    """Undo (4): return y for each block of Y."""
-    if Y.ndim != 2 or len(Y) != len(H) or Y.shape[1] % code.slots:
-        raise ValueError(
-            f"Y must be ({len(H)}, k) with k a multiple of {code.slots}, not {Y.shape}"
-        )
-    return [to_reals(block.ravel()) for block in np.hsplit(Y, Y.shape[1] // code.slots)]
+def _filter(code: Code, W: RealArray, Y: ComplexArray, H: ComplexArray) -> ComplexArray:
+    """Undo (4), and return W y for each block of Y. Several W take turns."""
+    nr = H.shape[-2]
+    if Y.ndim != 2 or len(Y) != nr or Y.shape[1] % code.slots:
+        raise ValueError(f"Y must be ({nr}, k) with k a multiple of {code.slots}, not {Y.shape}")
+    blocks = np.hsplit(Y, Y.shape[1] // code.slots)
+    turns = zip(cycle(W if W.ndim == 3 else [W]), blocks)
+    return np.concatenate([to_symbols(W_j @ to_reals(block.ravel())) for W_j, block in turns])

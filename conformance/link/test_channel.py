@@ -14,7 +14,6 @@ import stjscc
 from stjscc import Channel, Result, Setting, fast
 from stjscc.training.cli import main
 from stjscc.training.data import arrays
-from stjscc.training.link.csi import Pilots
 from stjscc.training.link.draws import BatchDraws
 
 MULTIPLEXING = Setting("multiplexing")
@@ -39,12 +38,13 @@ def psnr(model, channel, pixels, setting=MULTIPLEXING):
     ids=str,
 )
 def test_the_snr_keeps_its_meaning_and_the_receiver_knows_its_noise(options, measured, device):
-    channel, X = Channel(**options), fast.pilot_matrix(2, 2, device=device)
+    channel, X = Channel(**options, pilots=2), fast.pilot_matrix(2, 2, device=device)
     H = channel.distribution(fast.draw_channel(2, 2, batch=[40_000], device=device))
     assert float(H.abs().square().mean()) == pytest.approx(1, abs=0.02)
-    draws = BatchDraws(H, H, on_pilots=fast.draw_noise(H.shape, device=device))
+    draws = BatchDraws(torch.Generator(device).manual_seed(1), len(H))
     Y = fast.apply_channel(X, H, 0.0, fast.draw_noise(H.shape, device=device))
-    Y, known = Pilots(channel.distribution, count=2).observe(Y, H, 0.0, 2, draws)
+    estimate = channel.receiver.estimate(H, MULTIPLEXING, 0.0, 2, draws)
+    Y, known = channel.receiver.observe(Y, *estimate, 0.0)
     rest = Y - 0.5**0.5 * known @ X
     assert float(rest.abs().square().mean()) == pytest.approx(1, abs=0.015)
     assert float((rest * (known @ X).conj()).mean().abs()) < 0.015

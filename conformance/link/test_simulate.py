@@ -9,6 +9,7 @@ import stjscc
 from stjscc import Channel, Setting, fast
 from stjscc.training.link import draws, simulate
 from stjscc.training.link.fading import NoFading
+from stjscc.training.link.precoding import OpenLoop
 
 
 class Listener(OwnModel):
@@ -65,9 +66,9 @@ def test_new_parts_need_no_edit_to_the_others():
         def check(self, setting):
             pass
 
-    class FirstAntenna:
-        def precode(self, S, H, snr_db):
-            return H * torch.tensor([2**0.5, 0])
+    class FirstAntenna(OpenLoop):
+        def amplitudes(self, S, known, setting, snr_db, importance):
+            return torch.tensor([[2**0.5, 0]])
 
     class Mine(Channel):
         distribution, transmitter = Ones(), FirstAntenna()

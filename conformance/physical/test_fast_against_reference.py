@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from helpers import CODES, gaussian
+from helpers import CODES, WIDENED, gaussian
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,7 +17,7 @@ ARGUMENTS = {
     "normalize_power": ["z"],
     "encode": ["code", "z"],
     "antenna_power": ["snr_db", "nt"],
-    "apply_channel": ["S", "H", "snr_db", "noise"],
+    "apply_channel": ["S", "H", "snr_db", "noise", "slots"],
     "capacity": ["H", "snr_db"],
     "effective_channel": ["code", "H"],
     "combine": ["code", "Y", "H"],
@@ -25,6 +25,8 @@ ARGUMENTS = {
     "equalize": ["code", "Y", "H", "snr_db"],
     "MIMOLink": ["code", "z", "snr_db", "H", "noise"],
 }
+PER_BLOCK = ("apply_channel", "effective_channel", "combine", "equalize", "MIMOLink")
+CHANNELS = ("rayleigh", "ill-conditioned", "rank 1", "dead", "zero")
 each_function = pytest.mark.parametrize("name", ARGUMENTS)
 
 
@@ -33,7 +35,7 @@ def fast_link(code, z, snr_db, H, noise):
 
 
 def reference_link(code, z, snr_db, H, noise):
-    Y = reference.apply_channel(reference.encode(code, z), H, snr_db, noise)
+    Y = reference.apply_channel(reference.encode(code, z), H, snr_db, noise, code.slots)
     return reference.equalize(code, Y, H, snr_db)
 
 
@@ -46,6 +48,10 @@ class Case:
     dtype: torch.dtype
     arrays: dict
 
+    @property
+    def constants(self):
+        return {"code": self.code, "nt": self.code.nt, "slots": self.code.slots}
+
     def fast(self, name, device):
         """Return the outputs, and the input tensors by name."""
         inputs = {
@@ -55,13 +61,13 @@ class Case:
             for key, a in self.arrays.items()
             if key in ARGUMENTS[name]
         }
-        values = inputs | {"code": self.code, "nt": self.code.nt}
+        values = inputs | self.constants
         function = fast_link if name == "MIMOLink" else getattr(fast, name)
         return as_tuple(function(*map(values.get, ARGUMENTS[name]))), inputs
 
     def reference(self, name, index, **changed):
         values = {key: a[index] for key, a in (self.arrays | changed).items()}
-        values |= {"code": self.code, "nt": self.code.nt}
+        values |= self.constants
         function = reference_link if name == "MIMOLink" else getattr(reference, name)
         return as_tuple(function(*map(values.get, ARGUMENTS[name])))
 
@@ -71,17 +77,18 @@ def as_tuple(outputs):
 
 
 @st.composite
-def cases(draw, snrs=(-30, 80), channels=("rayleigh", "ill-conditioned", "rank 1", "dead", "zero")):
-    code, nr = draw(st.sampled_from(CODES)), draw(st.integers(1, 8))
+def cases(draw, name, snrs=(-30, 80), channels=CHANNELS):
+    code, nr = draw(st.sampled_from(CODES + WIDENED)), draw(st.integers(1, 8))
     batch = draw(st.sampled_from([(), (1,), (3,), (2, 3), (2, 1, 2)]))
     blocks = draw(st.sampled_from([1, 2, 5]))
     dtype = draw(st.sampled_from([torch.complex64, torch.complex128]))
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
 
-    H, kind = gaussian(rng, *batch, nr, code.nt), draw(st.sampled_from(channels))
+    turns = draw(st.sampled_from([(), (), (), (1,), (2,), (5,), (7,)])) if name in PER_BLOCK else ()
+    H, kind = gaussian(rng, *batch, *turns, nr, code.nt), draw(st.sampled_from(channels))
     if kind in ("ill-conditioned", "rank 1"):
         rest = 10.0 ** draw(st.integers(-8, -2)) if kind == "ill-conditioned" else 0
-        H = H[..., :1] * gaussian(rng, *batch, 1, code.nt) + rest * H
+        H = H[..., :1] * gaussian(rng, *batch, *turns, 1, code.nt) + rest * H
     elif kind == "dead":
         H[..., 0] = 0
     elif kind == "zero":
@@ -96,7 +103,10 @@ def cases(draw, snrs=(-30, 80), channels=("rayleigh", "ill-conditioned", "rank 1
         "H": H,
         "snr_db": snr_db,
     }
-    arrays["Y"] = 10 ** (snr_db[..., None, None] / 20) * H @ arrays["S"] + arrays["noise"]
+    by_use = H.reshape(*batch, -1, nr, code.nt)
+    by_use = by_use.take(np.arange(k) // code.slots, axis=-3, mode="wrap")
+    signal = np.einsum("...krt,...tk->...rk", by_use, arrays["S"])
+    arrays["Y"] = 10 ** (snr_db[..., None, None] / 20) * signal + arrays["noise"]
     if dtype == torch.complex64:
         for key, a in arrays.items():
             single = np.complex64 if np.iscomplexobj(a) else np.float32
@@ -113,11 +123,11 @@ def allowed_error(name, case, index, output, expected):
     gains = np.sqrt(P) * np.linalg.svd(reference.effective_channel(code, H), compute_uv=False)
     relative = 32 * torch.finfo(case.dtype).eps
     if name in ("capacity", "error_covariance", "equalize", "MIMOLink"):
-        weakest = gains[-1] if len(gains) == 2 * code.m else 0
-        relative += 32 * np.finfo(float).eps * (1 + gains[0] ** 2) / (1 + weakest**2)
+        weakest = gains[..., -1] if gains.shape[-1] == 2 * code.m else 0
+        relative += 32 * np.finfo(float).eps * np.max((1 + gains[..., 0] ** 2) / (1 + weakest**2))
     scale = np.max(np.abs(expected))
     if name in ("equalize", "MIMOLink") and output == 0:
-        received = np.abs(Y).max() if name == "equalize" else gains[0] * np.abs(z).max() + 3
+        received = np.abs(Y).max() if name == "equalize" else gains.max() * np.abs(z).max() + 3
         scale = max(scale, np.max(gains / (1 + gains**2)) * received)
     elif name == "combine":
         scale = max(scale, np.abs(H).max() * np.abs(Y).max())
@@ -137,12 +147,20 @@ def test_every_function_is_checked():
         "estimate_channel",
         "absorb_error",
     }
-    assert set(fast.__all__) == {*ARGUMENTS, *drawing, *in_test_channels, "LearnedCode"}
+    in_test_precoding = {"beams", "water_filling", "mmse_powers"}
+    assert set(fast.__all__) == {
+        *ARGUMENTS,
+        *drawing,
+        *in_test_channels,
+        *in_test_precoding,
+        "LearnedCode",
+    }
 
 
 @each_function
-@given(case=cases())
-def test_values_match_and_gradients_are_finite(name, case, device):
+@given(data=st.data())
+def test_values_match_and_gradients_are_finite(name, data, device):
+    case = data.draw(cases(name))
     outputs, inputs = case.fast(name, device)
     for index in np.ndindex(case.batch):
         for n, (got, expected) in enumerate(zip(outputs, case.reference(name, index), strict=True)):
@@ -160,9 +178,10 @@ def test_values_match_and_gradients_are_finite(name, case, device):
 
 
 @each_function
-@given(case=cases(snrs=(-30, 30), channels=("rayleigh", "rank 1", "dead")), seed=st.integers(0, 99))
-def test_gradients_are_the_slopes_of_the_reference(name, case, seed, device):
+@given(data=st.data(), seed=st.integers(0, 99))
+def test_gradients_are_the_slopes_of_the_reference(name, data, seed, device):
     """Autograd against central differences of the reference, along a random direction per input."""
+    case = data.draw(cases(name, snrs=(-30, 30), channels=("rayleigh", "rank 1", "dead")))
     rng = np.random.default_rng(seed)
     outputs, inputs = case.fast(name, device)
     weights = [gaussian(rng, *output.shape) for output in outputs]

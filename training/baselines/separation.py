@@ -4,17 +4,19 @@ It is optimistic. The transmitter is told each draw's capacity, and its channel 
 that capacity without error in a few hundred channel uses.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from ... import fast
 from ..data.splits import Data, Images, load_prior, mean_colour, select
 from ..evaluation.metrics import Scores, concatenate, score, summarize
 from ..evaluation.result import Progress, Result
 from ..formats.versioned import versions
+from ..link.capacity import capacities
 from ..link.channel import RAYLEIGH, Channel
 from ..link.draws import SeededDraws
-from ..link.setting import Setting
+from ..link.setting import AUTO, Setting
 from ..link.snr import DEFAULT_SNRS, Snrs, snr_list
 from . import hevc
 from .tables import tables
@@ -35,9 +37,10 @@ def separation_bound(
 ) -> Result:
     """Measure HEVC intra coding at k·C(H) bits per image, on the channels that models meet.
 
-    Of the setting, only the antennas and the ratio count. When no file fits, the receiver shows
-    the mean colour of `train_data`: by default the data's training split or, if it has no test
-    split of its own, the bundled photos. The other arguments are those of `stjscc.evaluate`.
+    Of the setting, only the antennas, the ratio and a block's length count. With `csit` the
+    capacity is that of water-filling. When no file fits, the receiver shows the mean colour of
+    `train_data`: by default the data's training split or, if it has no test split of its own,
+    the bundled photos. The other arguments are those of `stjscc.evaluate`.
     """
     av = hevc.pyav()
     snrs = snr_list(snr_db)
@@ -50,16 +53,25 @@ def separation_bound(
     prior = load_prior(images, train_data)
     colour = (255 * torch.tensor(mean_colour(prior.pixels))).round().to(torch.uint8)
 
+    coded = replace(setting, scheme="multiplexing") if setting.scheme == AUTO else setting
     batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
     channel_uses = values = 0
     for indices, pixels, table in tables(images):
         k = int(setting.ratio * pixels[0].numel())
         channel_uses, values = channel_uses + k * len(pixels), values + pixels.numel()
         outage = score(pixels, colour[:, None, None].expand_as(pixels))
-        rayleigh = SeededDraws(seed, indices, draws).fading(setting.nr, setting.nt)
-        H = channel.distribution(rayleigh).to(torch.complex128)
-        for snr, scored in batches.items():
-            scored.append(best_that_fits(table, outage, k * fast.capacity(H, snr)))
+        by_draw = [
+            capacities(
+                channel.distribution.draw(draw, coded, k),
+                k,
+                coded.code.slots,
+                snrs,
+                csit=channel.csit,
+            )
+            for draw in SeededDraws(seed, indices, draws)
+        ]
+        for scored, *capacity in zip(batches.values(), *by_draw, strict=True):
+            scored.append(best_that_fits(table, outage, k * torch.stack(capacity, 1)))
         if progress:
             progress(indices.stop, len(images))
 

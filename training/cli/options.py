@@ -31,6 +31,7 @@ class SettingOptions:
         nr: Receive antennas. [default: 2]
         ratio: Channel uses per pixel value, such as 1/8 or 0.125. [default: 1/8]
         rate: Symbols per channel use of a learned code, such as 3/2 or 1.5.
+        streams: Use only so many of the Nt antennas or, with --csit, beams. [default: all]
     """
 
     scheme: str | None = None
@@ -38,6 +39,7 @@ class SettingOptions:
     nr: int | None = None
     ratio: str | None = None
     rate: str | None = None
+    streams: int | None = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -56,9 +58,11 @@ class SettingOptions:
         best = max(known, key=agreement)
         defaults = {field.name: getattr(best, field.name) for field in fields(best)}
         if self.scheme is not None and self.scheme.lower() != defaults["scheme"]:
-            del defaults["rate"]
+            del defaults["rate"], defaults["streams"]
             if self.scheme.lower() != AUTO:
                 del defaults["nt"]
+        elif self.nt not in (None, best.nt):
+            del defaults["streams"]
         return Setting(**defaults | self.given)
 
 
@@ -68,6 +72,9 @@ class ChannelOptions:
     """What differs from independent Rayleigh fading that the receiver knows exactly.
 
     Attributes:
+        fading: slow for one H an image, or fast for one a block. [default: slow]
+        coherence: The blocks that fast fading keeps each H for. [default: 1]
+        csit: The transmitter knows H, and sends on its strongest beams.
         pilots: Estimate H from so many extra channel uses or, for photos, a share such as 2%.
         correlation: Between neighbouring antennas at each end, from 0 to below 1.
         rician_k: The power of a line of sight over that of the scattered paths, in dB.
@@ -75,6 +82,9 @@ class ChannelOptions:
         channels: Draw H from this .npy file of shape (N, Nr, Nt), scaled to unit mean power.
     """
 
+    fading: str | None = None
+    coherence: int | None = None
+    csit: bool = False
     pilots: str | None = None
     correlation: float | None = None
     rician_k: float | None = None
@@ -87,7 +97,8 @@ class ChannelOptions:
 
         given: dict[str, Any] = {
             "pilots": self.pilots, "correlation": self.correlation, "rician_k_db": self.rician_k,
-            "awgn": self.awgn or None, "matrices": self.channels,
+            "awgn": self.awgn or None, "matrices": self.channels, "csit": self.csit or None,
+            "fading": self.fading, "coherence": self.coherence,
         }  # fmt: skip
         return replace(base or RAYLEIGH, **{n: v for n, v in given.items() if v is not None})
 

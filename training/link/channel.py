@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import cast
 
 from ..formats.atomic import StrPath
-from .csi import OpenLoop, Perfect, Pilots, ReceiverCSI, TransmitterCSI
-from .fading import Fading, Measured, NoFading, Scattering
+from .csi import Budget, Perfect, Pilots, PilotsInEachFade, ReceiverCSI
+from .fading import Fading, FastFading, FlatFading, Measured, NoFading, Scattering
+from .precoding import Eigenbeams, OpenLoop, TransmitterCSI
 from .records import ChannelRecord, describe_channel
 from .setting import Setting
 
@@ -32,13 +33,18 @@ class Channel:
     Rician K = 6 dB, 8 pilots
     """
 
+    fading: str = "slow"
+    coherence: int = 1
     correlation: float = 0.0
     rician_k_db: float | None = None
     awgn: bool = False
     matrices: StrPath | None = None
     pilots: int | str | None = None
+    csit: bool = False
 
     def __post_init__(self) -> None:
+        if self.fading not in ("slow", "fast"):
+            raise ValueError(f"unknown fading {self.fading!r}. Choose from: slow, fast.")
         if not (isinstance(self.correlation, Real) and 0 <= self.correlation < 1):
             raise ValueError(f"correlation must be from 0 to below 1, not {self.correlation!r}.")
         k_db = self.rician_k_db
@@ -60,28 +66,44 @@ class Channel:
             pilots=pilots,
         )
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether one H lasts for a whole image, so that it has no G axis."""
+        return self.fading == "slow"
+
     @cached_property
-    def distribution(self) -> Fading:
-        """How H is drawn."""
+    def _flat(self) -> FlatFading:
         if self.matrices:
             return Measured(Path(self.matrices))
         return NoFading() if self.awgn else Scattering(self.correlation, self.rician_k_db)
 
     @cached_property
+    def distribution(self) -> Fading:
+        """How H is drawn."""
+        return self._flat if self.is_flat else FastFading(self._flat, self.coherence)
+
+    @cached_property
     def transmitter(self) -> TransmitterCSI:
         """What the transmitter knows of H."""
-        return OpenLoop()
+        return Eigenbeams() if self.csit else OpenLoop()
 
     @cached_property
     def receiver(self) -> ReceiverCSI:
         """What the receiver knows of H."""
+        if self.pilots is None:
+            return Perfect()
         if isinstance(self.pilots, str):
-            return Pilots(self.distribution, share=float(self.pilots[:-1]) / 100)
-        return Pilots(self.distribution, count=self.pilots) if self.pilots else Perfect()
+            budget = Budget(share=float(self.pilots[:-1]) / 100)
+        else:
+            budget = Budget(self.pilots)
+        if isinstance(self.distribution, FastFading):
+            return PilotsInEachFade(self.distribution, budget)
+        return Pilots(self._flat, budget)
 
     def check(self, setting: Setting) -> None:
         """Refuse a setting whose antennas this channel cannot serve."""
-        self.receiver.overhead(setting, 1)
+        if isinstance(self.pilots, int):
+            Budget(self.pilots).uses(setting.nt, 1)
         self.distribution.check(setting)
 
     def arguments(self) -> ChannelRecord:

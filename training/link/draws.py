@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -21,6 +21,9 @@ class Draws(Protocol):
     def fading(self, nr: int, nt: int) -> Tensor:
         """Return (B, Nr, Nt) values, from which the fading makes H."""
 
+    def fades(self, count: int, nr: int, nt: int) -> Tensor:
+        """Return (B, count, Nr, Nt) values, for fading that changes within an image."""
+
     def noise(self, nr: int, k: int) -> Tensor:
         """Return the (B, Nr, k) noise on the data."""
 
@@ -28,29 +31,27 @@ class Draws(Protocol):
         """Return the (B, Nr, count) noise on the pilots."""
 
 
-class BatchDraws(NamedTuple):
-    """A training step's draws, made beforehand, so that a CUDA graph can take them as inputs."""
+@dataclass(frozen=True)
+class BatchDraws:
+    """Fresh values for a training step's images, on the generator's device."""
 
-    on_paths: Tensor
-    on_data: Tensor
-    on_pilots: Tensor
+    generator: torch.Generator
+    batch: int
 
-    @classmethod
-    def draw(
-        cls, generator: torch.Generator, batch: int, nr: int, nt: int, k: int, pilots: int
-    ) -> "BatchDraws":
-        """Draw on the generator's device, for at most k uses."""
-        shapes = ((batch, nr, count) for count in (nt, k, pilots))
-        return cls(*(fast.draw_noise(s, generator, device=generator.device) for s in shapes))
+    def _fresh(self, *shape: int) -> Tensor:
+        return fast.draw_noise((self.batch, *shape), self.generator, device=self.generator.device)
 
     def fading(self, nr: int, nt: int) -> Tensor:
-        return self.on_paths
+        return self._fresh(nr, nt)
+
+    def fades(self, count: int, nr: int, nt: int) -> Tensor:
+        return self._fresh(count, nr, nt)
 
     def noise(self, nr: int, k: int) -> Tensor:
-        return self.on_data[..., :k]
+        return self._fresh(nr, k)
 
     def pilot_noise(self, nr: int, count: int) -> Tensor:
-        return self.on_pilots[..., :count]
+        return self._fresh(nr, count)
 
 
 class SeededDraws:
@@ -71,7 +72,7 @@ class SeededDraws:
         self._kept: dict[object, Tensor] = {}
 
     def __iter__(self) -> Iterator[Draws]:
-        return (_Realisation(self, number) for number in range(self.count))
+        return (_Numbered(self, number) for number in range(self.count))
 
     def fading(self, nr: int, nt: int) -> Tensor:
         """Return the values for all realisations at once, (B, count, Nr, Nt)."""
@@ -96,12 +97,15 @@ class SeededDraws:
 
 
 @dataclass(frozen=True)
-class _Realisation:
+class _Numbered:
     source: SeededDraws
     number: int
 
     def fading(self, nr: int, nt: int) -> Tensor:
         return self.source.fading(nr, nt)[:, self.number]
+
+    def fades(self, count: int, nr: int, nt: int) -> Tensor:
+        return self.source.gaussian((1 + self.number, 2), (count, nr, nt))
 
     def noise(self, nr: int, k: int) -> Tensor:
         return self.source.gaussian((1 + self.number,), (nr, k))

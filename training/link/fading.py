@@ -1,4 +1,4 @@
-"""How H is distributed. Each kind is a function of independent Rayleigh draws."""
+"""How H is distributed."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,11 @@ from torch import Tensor
 
 from ... import fast
 from ..data.arrays import read_matrices
+from .draws import Draws
 from .setting import Setting
+
+MOST_ENTRIES = 2**20
+"""Of one image's H. The matrices of a longer transmission repeat, which bounds its memory."""
 
 
 class Fading(Protocol):
@@ -19,8 +23,22 @@ class Fading(Protocol):
     def check(self, setting: Setting) -> None:
         """Refuse antennas that it cannot serve."""
 
+    def draw(self, draws: Draws, setting: Setting, k: int) -> Tensor:
+        """Return H for k channel uses.
+
+        It is (B, Nr, Nt) for a whole image, (B, G, Nr, Nt) for blocks in turn, or
+        (B, G, Nu, Nr, Nt) if it moves within a block.
+        """
+
+
+class FlatFading(Fading, Protocol):
+    """One H for a whole image, as a function of independent Rayleigh draws."""
+
     def __call__(self, rayleigh: Tensor) -> Tensor:
         """Turn (..., Nr, Nt) independent CN(0, 1) values into draws of H."""
+
+    def draw(self, draws: Draws, setting: Setting, k: int) -> Tensor:
+        return self(draws.fading(setting.nr, setting.nt))
 
     def moments(self, nr: int, nt: int) -> tuple[Tensor, ...]:
         """Return H's mean and the covariance of its entries, or nothing if they are Rayleigh's."""
@@ -28,7 +46,7 @@ class Fading(Protocol):
 
 
 @dataclass(frozen=True)
-class Scattering(Fading):
+class Scattering(FlatFading):
     """Rayleigh fading, with any correlation between antennas and any line of sight."""
 
     correlation: float = 0.0
@@ -51,7 +69,7 @@ class Scattering(Fading):
         return mean, factor.mT @ factor.conj()
 
 
-class NoFading(Fading):
+class NoFading(FlatFading):
     """AWGN: H = 1."""
 
     def __call__(self, rayleigh: Tensor) -> Tensor:
@@ -62,7 +80,7 @@ class NoFading(Fading):
             raise ValueError(f"AWGN has one antenna at each end, which {setting} has not.")
 
 
-class Measured(Fading):
+class Measured(FlatFading):
     """An even draw from a file's matrices, which are multiplied by `scale` to unit mean power."""
 
     def __init__(self, path: Path) -> None:
@@ -87,3 +105,25 @@ class Measured(Fading):
     def moments(self, nr: int, nt: int) -> tuple[Tensor, ...]:
         matrices = self.matrices.to(torch.complex128)
         return matrices.mean(0), torch.atleast_2d(matrices.flatten(1).mT.cov(correction=0))
+
+
+@dataclass(frozen=True)
+class FastFading(Fading):
+    """A new draw of some flat fading, a *fade*, for every `coherence` blocks."""
+
+    flat: FlatFading
+    coherence: int
+
+    def check(self, setting: Setting) -> None:
+        self.flat.check(setting)
+
+    def draw(self, draws: Draws, setting: Setting, k: int) -> Tensor:
+        nr, nt = setting.nr, setting.nt
+        blocks = min(setting.blocks(k), MOST_ENTRIES // (nr * nt))
+        return self.hold(self.flat(draws.fades(-(-blocks // self.coherence), nr, nt)), blocks)
+
+    def hold(self, fades: Tensor, blocks: int) -> Tensor:
+        """Turn (B, fades, Nr, Nt) matrices into one for each block."""
+        if self.coherence == 1:
+            return fades
+        return fades[:, torch.arange(blocks, device=fades.device) // self.coherence]

@@ -1,5 +1,6 @@
 """What a link asks of a model."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from ...fast.channel import SNR
 from .channel import Channel
+from .precoding import Importance
 from .setting import Setting, Size
 
 
@@ -47,6 +49,14 @@ class ChannelAware(Protocol):
 
 
 @runtime_checkable
+class RanksStreams(Protocol):
+    """A model that tells a transmitter that knows H how much each row of S matters."""
+
+    def stream_importance(self, setting: Setting) -> Importance:
+        """Return what an error costs on each stream, or None for equal power on their beams."""
+
+
+@runtime_checkable
 class HasDigitalPart(Protocol):
     """A model that knows when its bits did not arrive."""
 
@@ -73,6 +83,22 @@ def for_size(model: nn.Module, images: Tensor) -> nn.Module:
 def for_channel(model: nn.Module, channel: Channel) -> nn.Module:
     """Tell a model the channel's statistics, if it has a use for them."""
     return model.for_channel(channel) if isinstance(model, ChannelAware) else model
+
+
+def stream_importance(model: nn.Module, setting: Setting) -> Importance:
+    """Return how much each of a model's streams matters. Unless it says, all count alike."""
+    streams = setting.code.streams
+    if not isinstance(model, RanksStreams):
+        return [1.0] * streams
+    if (given := model.stream_importance(setting)) is None:
+        return None
+    weights = [float(weight) for weight in given]
+    if len(weights) != streams or not all(0 <= w < math.inf for w in weights) or not weights[0]:
+        raise ValueError(
+            f"stream_importance must return None or {streams} weights for {setting}, none "
+            f"negative and the first above 0, not {weights}."
+        )
+    return weights
 
 
 def repeated_layers(model: nn.Module) -> list[nn.Module]:

@@ -26,6 +26,7 @@ class SettingRecord(Struct, kw_only=True, forbid_unknown_fields=True):
     nr: int = 2
     ratio: str | float = "1/8"
     rate: str | float | UnsetType | None = UNSET
+    streams: int | UnsetType | None = UNSET
     code: _Blocks | UnsetType = UNSET
 
     def __post_init__(self) -> None:
@@ -36,6 +37,8 @@ class SettingRecord(Struct, kw_only=True, forbid_unknown_fields=True):
         """Record a setting."""
         if setting.rate is not None:
             more["rate"] = str(setting.rate)
+        if setting.streams:
+            more["streams"] = setting.streams
         if isinstance(setting.scheme, Code):
             blocks = np.stack([setting.scheme.A, setting.scheme.B])
             more["code"] = _Blocks(blocks.real.tolist(), blocks.imag.tolist())
@@ -50,7 +53,7 @@ class SettingRecord(Struct, kw_only=True, forbid_unknown_fields=True):
         if self.code is not UNSET:
             scheme = Code(self.scheme, *np.array(self.code.real) + 1j * np.array(self.code.imag))
         rate = None if self.rate is UNSET else self.rate
-        return Setting(scheme, self.nt, self.nr, self.ratio, rate)
+        return Setting(scheme, self.nt, self.nr, self.ratio, rate, self.streams or None)
 
 
 class RangeRecord(SettingRecord, kw_only=True):
@@ -66,21 +69,27 @@ class RangeRecord(SettingRecord, kw_only=True):
 class ChannelRecord(TypedDict, total=False):
     """Those of `Channel`'s arguments that are not the default, and a file's scaling factor."""
 
+    fading: str
+    coherence: int
     awgn: bool
     matrices: str
     scaled_by: float
     correlation: float
     rician_k_db: float
     pilots: int | str
+    csit: bool
 
 
 _WORDS = {
+    "fading": "{} fading",
+    "coherence": "coherence {} blocks",
     "awgn": "AWGN",
     "matrices": "channels from {name}",
     "scaled_by": "scaled by {:.4g}",
     "correlation": "correlation {:g}",
     "rician_k_db": "Rician K = {:g} dB",
     "pilots": "{} pilots",
+    "csit": "H known to the transmitter",
 }
 
 

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 
 from ...reference import LEARNED, SCHEMES, Code, get_code, starting_code
+from ...reference.designs import schemes_for
 from . import grid
 from .grid import Size as Size
 
@@ -29,6 +30,8 @@ class Setting:
         nr: Receive antennas.
         ratio: Channel uses per pixel value, k / (3 H W): "1/8", 0.125 or a `Fraction`.
         rate: Symbols per channel use of a "learned" code, such as "3/2".
+        streams: How many of the Nt inputs the scheme uses, at the full total power. They are the
+            first antennas or, if the transmitter knows H, the strongest beams. None is all.
 
     >>> setting = Setting("ostbc-3/4", nt=3, nr=1, ratio="1/8")
     >>> setting.channel_uses((32, 32)), setting.latent_length((32, 32))
@@ -40,6 +43,7 @@ class Setting:
     nr: int
     ratio: Fraction
     rate: Fraction | None
+    streams: int | None
 
     def __init__(
         self,
@@ -48,21 +52,28 @@ class Setting:
         nr: int = 2,
         ratio: Number = "1/8",
         rate: Number | None = None,
+        streams: int | None = None,
     ) -> None:
-        for name, count, limit in (("nt", nt, MAX_NT), ("nr", nr, MAX_NR)):
+        for name, count, limit in (
+            ("nt", nt, MAX_NT),
+            ("nr", nr, MAX_NR),
+            ("streams", streams, MAX_NT),
+        ):
             if count is not None and count not in range(1, limit + 1):
                 raise ValueError(f"{name} must be a whole number from 1 to {limit}, not {count!r}.")
         if isinstance(scheme, Code):
-            nt, scheme = scheme.nt, _check_own(scheme, nt)
+            nt, scheme = nt or scheme.nt, _check_own(scheme, streams or nt)
         elif (scheme := scheme.strip().lower()) not in _NAMES:
             raise ValueError(f"unknown scheme {scheme!r}. Choose from: {', '.join(_NAMES)}.")
         elif nt is None:
-            nt = get_code(scheme).nt if scheme in SCHEMES else 2
+            nt = max(get_code(scheme).nt if scheme in SCHEMES else 2, streams or 0)
+        streams = _check_streams(scheme, int(streams), nt) if streams and streams != nt else None
         if (rate is None) == (scheme == LEARNED):
             raise ValueError(f"the scheme {LEARNED} takes a rate, such as 3/2, and no other does.")
         rate = None if rate is None else _parse_fraction("rate", rate, "3/2 or 1.5", MAX_NT)
         ratio = _parse_fraction("ratio", ratio, "1/8 or 0.125", MAX_RATIO)
         vars(self).update(scheme=scheme, nt=int(nt), nr=int(nr), ratio=ratio, rate=rate)
+        vars(self).update(streams=streams)
         if scheme != AUTO:
             _ = self.code  # which refuses antennas and rates that the scheme lacks
 
@@ -78,7 +89,9 @@ class Setting:
             raise ValueError(f"{AUTO} picks among a trained model's schemes. Here, name one.")
         if self.rate is not None:
             return starting_code(self.nt, self.rate)
-        return self.scheme if isinstance(self.scheme, Code) else get_code(self.scheme, self.nt)
+        used = self.streams or self.nt
+        code = self.scheme if isinstance(self.scheme, Code) else get_code(self.scheme, used)
+        return _widened(code, self.nt) if self.streams else code
 
     def uses_granted(self, size: Size) -> int:
         """Return ρ · 3 H W for an image of (height, width) pixels, rounded down to whole blocks."""
@@ -89,6 +102,10 @@ class Setting:
         if not self.has_grid:
             return self.uses_granted(size)
         return int(math.prod(self.grid(size)) * self.values_per_patch // 2 / self.code.rate)
+
+    def blocks(self, k: int) -> int:
+        """Return the blocks that k channel uses reach into, and at least one."""
+        return max(-(-k // self.code.slots), 1)
 
     def latent_length(self, size: Size) -> int:
         """Return l, the complex symbols that those channel uses carry."""
@@ -110,7 +127,9 @@ class Setting:
 
     @property
     def label(self) -> str:
-        """The scheme's name, with the rate of a learned one."""
+        """The scheme's name, with the rate of a learned one, or streams that are fewer than Nt."""
+        if self.streams:
+            return f"{self.name}-{self.streams}-stream{'s' * (self.streams > 1)}"
         return self.name if self.rate is None else f"{self.name}-{self.rate}"
 
     @property
@@ -125,6 +144,22 @@ class Setting:
 
 Coverage = dict[Setting, tuple[float, float]]
 """Settings, each with a range of SNRs in dB: what a model is trained for."""
+
+
+_widened = cache(Code.widened)  # one object for each code, since `fast` keeps tables by identity
+
+
+def _check_streams(scheme: str | Code, streams: int, nt: int) -> int:
+    if streams > nt:
+        raise ValueError(f"{streams} streams need at least {streams} antennas, and nt is {nt}.")
+    if scheme == LEARNED:
+        raise ValueError(f"a {LEARNED} code uses all {nt} antennas. Give it a lower rate instead.")
+    if isinstance(scheme, str) and scheme in SCHEMES and scheme not in schemes_for(streams):
+        raise ValueError(
+            f"{scheme} cannot have streams={streams}. "
+            f"Schemes that can: {', '.join(schemes_for(streams))}."
+        )
+    return streams
 
 
 def _check_size(size: Size) -> Size:

@@ -10,7 +10,9 @@ from ... import fast
 from ...fast.channel import SNR
 from .channel import RAYLEIGH, Channel
 from .draws import Draws
-from .model import HasDigitalPart, as_model, for_channel
+from .model import HasDigitalPart, as_model, for_channel, stream_importance
+from .precoding import scale_columns
+from .realisation import Realisation, realise
 from .setting import Setting, Size
 
 _MOST_SAMPLES, _MOST_PER_PIXEL = 2**26, 6  # an image may have what either allows
@@ -48,7 +50,7 @@ class Reception:
 
     Attributes:
         images: As received, (B, 3, H, W).
-        H: The channel that each of them met.
+        H: The channel that each of them met, on the transmitter's beams if it has any.
         uses: The channel uses that each took, pilots included.
         lost: Whether each one's digital part was lost; None for a model without one.
     """
@@ -60,7 +62,12 @@ class Reception:
 
 
 def simulate(
-    model: nn.Module, link: Link, images: Tensor, draws: Iterable[Draws], *, check: bool = True
+    model: nn.Module,
+    link: Link,
+    images: Tensor,
+    draws: Iterable[Draws | Realisation],
+    *,
+    check: bool = True,
 ) -> Iterator[Reception]:
     """Transmit images once, and yield what is received over each of the draws.
 
@@ -68,7 +75,7 @@ def simulate(
         model: Any module with `transmit` and `receive`.
         link: The setting, the SNR and the channel.
         images: (B, 3, H, W), 8-bit or in [0, 1].
-        draws: The realisations of fading and noise.
+        draws: The random numbers of each realisation, or what `realise` has made of them.
         check: Whether to hold the model to its power and bandwidth, which waits for the device.
     """
     setting, channel, size = link.setting, link.channel, (images.shape[2], images.shape[3])
@@ -80,17 +87,24 @@ def simulate(
             f"limit of {most:,}. Take fewer receive antennas, or a lower ratio."
         )
     S = transmit(model, link, images, check=check)
-    overhead = channel.receiver.overhead(setting, S.shape[2])
+    k, snr_db = S.shape[2], link.snr_db
+    uses = k + channel.receiver.overhead(setting, k)
+    importance = stream_importance(for_channel(model, channel), setting) if channel.csit else None
     for draw in draws:
-        H = channel.distribution(draw.fading(setting.nr, setting.nt)).to(S)
-        precoded = channel.transmitter.precode(S, H, link.snr_db)
-        Y = _propagate(S, precoded, link.snr_db, draw.noise(setting.nr, S.shape[2]).to(S))
-        Y, known = channel.receiver.observe(Y, precoded, link.snr_db, overhead, draw)
+        met = draw if isinstance(draw, Realisation) else realise(channel, setting, snr_db, k, draw)
+        H, known = met.H.to(S), met.known.to(S)
+        amplitudes = channel.transmitter.amplitudes(S, known, setting, snr_db, importance)
+        if amplitudes is not None:
+            H, known = scale_columns(H, amplitudes), scale_columns(known, amplitudes)
+        Y = _propagate(S, H, snr_db, met.noise[..., :k].to(S), setting.code.slots)
+        Y, known = channel.receiver.observe(Y, known, met.error_var.to(S.device), snr_db)
         if link.assumed_snr_db is not None:
-            loss = 10 ** ((link.snr_db - link.assumed_snr_db) / 20)
-            known = known * (loss[:, None, None] if isinstance(loss, Tensor) else loss)
+            loss = 10 ** ((snr_db - link.assumed_snr_db) / 20)
+            known = (
+                scale_columns(known, loss[:, None]) if isinstance(loss, Tensor) else known * loss
+            )
         received, lost = receive(model, link, Y, known, size)
-        yield Reception(received, H, S.shape[2] + overhead, lost)
+        yield Reception(received, met.H, uses, lost)
 
 
 def transmit(model: nn.Module, link: Link, images: Tensor, *, check: bool = True) -> Tensor:
@@ -129,11 +143,14 @@ def receive(
     return images, lost
 
 
-def _propagate(S: Tensor, H: Tensor, snr_db: SNR, noise: Tensor) -> Tensor:
+def _propagate(S: Tensor, H: Tensor, snr_db: SNR, noise: Tensor, slots: int) -> Tensor:
+    if H.ndim == 5:  # each use has its own
+        H, slots = H.flatten(1, 2), 1
     if noise[0].numel() <= _AT_A_TIME:
-        return fast.apply_channel(S, H, snr_db, noise)
-    Y, step = torch.empty_like(noise), _AT_A_TIME // noise.shape[1]
+        return fast.apply_channel(S, H, snr_db, noise, slots)
+    period = H.shape[1] * slots if H.ndim == 4 else 1
+    Y, step = torch.empty_like(noise), max(_AT_A_TIME // noise.shape[1] // period, 1) * period
     for start in range(0, S.shape[2], step):
         uses = slice(start, start + step)
-        Y[..., uses] = fast.apply_channel(S[..., uses], H, snr_db, noise[..., uses])
+        Y[..., uses] = fast.apply_channel(S[..., uses], H, snr_db, noise[..., uses], slots)
     return Y

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ..link.channel import Channel
 from ..link.draws import BatchDraws
+from ..link.realisation import Realisation, realise
 from ..link.setting import Setting
 from ..link.simulate import Link, simulate
 from ..models.photo.model import PhotoModel
@@ -25,18 +26,18 @@ class EndToEnd(nn.Module):
         snrs: tuple[float, float],
         generator: torch.Generator,
     ) -> list[Tensor]:
-        """Return each image's SNR and draws."""
+        """Return each image's SNR, and its realisation of the channel."""
         snr_db = images.new_empty(len(images)).uniform_(*snrs, generator=generator)
         k = setting.channel_uses((images.shape[2], images.shape[3]))
-        pilots = self.channel.receiver.overhead(setting, k)
-        return [snr_db, *BatchDraws.draw(generator, len(images), setting.nr, setting.nt, k, pilots)]
+        draws = BatchDraws(generator, len(images))
+        return [snr_db, *realise(self.channel, setting, snr_db, k, draws)]
 
     def forward(
         self, setting: Setting, images: Tensor, snr_db: Tensor, *drawn: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return each image's term of the loss and its mean squared error, which are the same."""
         link, is_new = Link(setting, snr_db, self.channel), setting not in self._checked
-        (reception,) = simulate(self.model, link, images, [BatchDraws(*drawn)], check=is_new)
+        (reception,) = simulate(self.model, link, images, [Realisation(*drawn)], check=is_new)
         self._checked.add(setting)
         mse = (reception.images.float() - images).square().mean((1, 2, 3))
         return mse, mse

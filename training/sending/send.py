@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from ... import fast
 from ..data.pictures import Picture, as_pixels
 from ..evaluation.metrics import mean_squared_error, psnr, to_pixels
+from ..link.capacity import capacities
 from ..link.channel import RAYLEIGH, Channel
 from ..link.draws import SeededDraws
 from ..link.model import device_of, for_size, inference
@@ -26,7 +26,7 @@ class Delivery:
         pixels: The received picture, 8-bit and (3, H, W).
         psnr_db: Against the picture that was sent.
         true_ratio: Channel uses spent, padding and pilots included, per value of that picture.
-        capacity: Of the channel that was drawn, in bits per use.
+        capacity: Of the channel that was drawn, in bits per use; with `csit`, by water-filling.
         setting: What it was sent by: for `auto`, the scheme that was picked.
         method: The name of the model that sent it.
         lost: Whether the digital part was lost, so that only a coarse picture arrived.
@@ -69,11 +69,13 @@ def send(
         link = Link(choose(model, setting, snr_db, channel), snr_db, channel)
         (reception,) = simulate(model, link, pixels.to(device), draws)
     received = to_pixels(reception.images).cpu()
+    k = link.setting.channel_uses((pixels.shape[2], pixels.shape[3]))
+    (capacity,) = capacities(reception.H, k, link.setting.code.slots, [snr_db], csit=channel.csit)
     return Delivery(
         pixels=received[0],
         psnr_db=float(psnr(mean_squared_error(pixels, received))),
         true_ratio=reception.uses / pixels.numel(),
-        capacity=float(fast.capacity(reception.H[0], snr_db)),
+        capacity=float(capacity),
         setting=link.setting,
         method=card_of(model).name,
         lost=reception.lost is not None and bool(reception.lost),
