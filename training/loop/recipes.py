@@ -152,7 +152,7 @@ class AnyLinkRecipe(BudgetRecipe):
         assert isinstance(model, CompactModel)
         if len(model.networks) > 1:
             raise ValueError("the recipe any-link trains one network, and these weights have more.")
-        links = training_links(coverage, channel)
+        links = training_links(coverage, channel, model.options["length"])
         return ThroughSurrogate(AnyLink(*model.parts(model.settings[0]), links))
 
     def loss(self, errors: Tensor) -> Tensor:

@@ -48,7 +48,10 @@ class BuiltInModel(nn.Module, ABC):
 
     @abstractmethod
     def receive(self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size) -> Tensor:
-        """Rebuild images of (height, width) pixels from Y, (B, Nr, k), and H, (B, Nr, Nt)."""
+        """Rebuild images of (height, width) pixels from Y, (B, Nr, k), and H.
+
+        H is (B, Nr, Nt), or (B, G, Nr, Nt) if block j of the code meets H[j mod G].
+        """
 
     @abstractmethod
     def check_setting(self, setting: Setting) -> None:
@@ -80,11 +83,18 @@ class BuiltInModel(nn.Module, ABC):
             )
 
     def _check_reception(self, Y: Tensor, H: Tensor, setting: Setting, size: Size, k: int) -> None:
-        if Y.shape[1:] != (setting.nr, k) or H.shape[-2:] != (setting.nr, setting.nt):
+        antennas = setting.nr, setting.nt
+        if Y.shape[1:] != (setting.nr, k) or H.shape[-2:] != antennas or H.ndim > 4:
             raise ValueError(
                 f"{setting} and size {tuple(size)} need Y of shape (B, {setting.nr}, {k}) and H of "
-                f"shape (B, {setting.nr}, {setting.nt}), not {tuple(Y.shape)} and {tuple(H.shape)}."
+                f"shape (B, {setting.nr}, {setting.nt}) or (B, G, {setting.nr}, {setting.nt}), "
+                f"not {tuple(Y.shape)} and {tuple(H.shape)}."
             )
+
+    @staticmethod
+    def _for_each(H: Tensor, Y: Tensor) -> Tensor:
+        """Give every image its H, where they share one."""
+        return H.expand(len(Y), *[-1] * max(2, H.ndim - 1))
 
     @property
     def _dtype(self) -> torch.dtype:

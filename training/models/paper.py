@@ -160,7 +160,8 @@ class PaperModel(PatchModel):
     def _observations(self, Y: Tensor, H: Tensor) -> Tensor:
         """Join H and y for each block. Res sees as many receive antennas as it was built for."""
         built_for = self.settings[0]
-        resize = (0, 0, 0, built_for.nr - H.shape[1])
+        resize = (0, 0, 0, built_for.nr - Y.shape[1])
         y, h = (functional.pad(fast.to_reals(matrix), resize) for matrix in (Y, H))
         y = y.unflatten(2, (-1, 2 * built_for.code.slots)).transpose(1, 2).flatten(2)
-        return torch.cat([h.flatten(1)[:, None].expand(-1, y.shape[1], -1), y], 2)
+        h = h.flatten(-2).view(len(h), -1, h.shape[-2] * h.shape[-1])
+        return torch.cat([h[:, torch.arange(y.shape[1], device=h.device) % h.shape[1]], y], 2)

@@ -63,22 +63,21 @@ class PatchModel(BuiltInModel):
     def receive(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size = (CROP, CROP)
     ) -> Tensor:
-        """Rebuild images of `size` = (height, width) from Y, (B, Nr, k), and H, (B, Nr, Nt).
+        """Rebuild images of `size` = (height, width) from Y, (B, Nr, k), and H.
 
         They are clamped to [0, 1], except in training mode, where that would cut gradients.
         """
         self.check_setting(setting)
         self._check_reception(Y, H, setting, size, setting.channel_uses(size))
         precision = torch.complex128 if self._dtype == torch.float64 else torch.complex64
-        Y, H = Y.to(precision), H.to(precision).expand(len(Y), -1, -1)
+        Y, H = Y.to(precision), self._for_each(H.to(precision), Y)
         images = self.synthesise(Y, H, setting, self._per_image(snr_db, Y), setting.grid(size))
         images = images[..., : size[0], : size[1]].to(self._dtype)
         if self.training:
             return images
         # No network has been trained on a channel that lets next to nothing through.
-        gain = fast.antenna_power(snr_db, setting.nt, device=H.device) * H.abs().square().sum(
-            (1, 2)
-        )
+        paths = H.abs().square().sum((-2, -1)).view(len(H), -1).mean(1)
+        gain = fast.antenna_power(snr_db, setting.nt, device=H.device) * paths
         per_stream = gain / float(min(setting.code.rate, setting.nr))
         lost = ((_FAINT - per_stream) / (_FAINT - _SILENT)).clamp(0, 1).to(images).view(-1, 1, 1, 1)
         mean = images.new_tensor(self.model_card.mean_colour).view(3, 1, 1)

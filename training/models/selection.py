@@ -33,11 +33,12 @@ def choose(
     """
     if setting.scheme != AUTO:
         return setting
+    if isinstance(model, PhotoModel | CompactModel) and model.model_card.envelope:
+        told = model.for_channel(channel)
+        return max(_rivals(model, setting, channel), key=lambda each: told.merit(each, snr_db))
     rivals = supported(model, setting)
     if len(rivals) == 1:
         return rivals[0]
-    if isinstance(model, PhotoModel | CompactModel) and model.model_card.envelope:
-        return max(rivals, key=lambda each: model.for_channel(channel).merit(each, snr_db))
     return max(rivals, key=lambda each: _expected_psnr(card_of(model), each, snr_db, channel))
 
 
@@ -62,6 +63,23 @@ def supported(model: nn.Module, link: Setting) -> list[Setting]:
         f"these weights have no scheme for nt={link.nt} at ratio {link.ratio}. "
         f"They cover: {'; '.join(map(str, card.trained_for)) or 'nothing'}."
     )
+
+
+def _rivals(model: nn.Module, link: Setting, channel: Channel) -> list[Setting]:
+    """Return those, and the same on fewer streams where that may be better."""
+    rivals = []
+    if not link.streams and (channel.csit or link.nt > 2):
+        for streams in range(1, link.nt):
+            with suppress(ValueError):
+                rivals += supported(model, replace(link, streams=streams))
+    try:
+        rivals += supported(model, link)
+    except ValueError:
+        if not rivals:
+            raise
+    # Beams make an orthogonal design needless, and there are only so many of them.
+    beamed = [s for s in rivals if s.name == "multiplexing" and s.code.m <= link.nr]
+    return beamed if channel.csit and beamed else rivals
 
 
 def expand(setting: Setting) -> list[Setting]:
@@ -104,7 +122,7 @@ def _expected_psnr(card: ModelCard, setting: Setting, snr_db: float, channel: Ch
 def _quality(setting: Setting, channel: Channel, snr_db: float, beams: int) -> float:
     """Return the mean SNR in dB of equalised values, along at most so many real dimensions."""
     H = typical_channels(setting, channel, snr_db, setting.channel_uses((CROP, CROP)))
-    errors = 2 * fast.error_covariance(setting.code, H.to(torch.complex128), snr_db)
+    errors = 2 * fast.error_covariance(setting.code, H.flatten(0, -3).to(torch.complex128), snr_db)
     if setting.code.is_orthogonal:
         errors = errors[:, :1, :1]
     error = torch.linalg.eigvalsh(errors)[:, :beams].mean(1)
@@ -122,7 +140,9 @@ def _possible(link: Setting, trained: Iterable[Setting]) -> list[Setting]:
     """Return the trained schemes and the built-in ones, where the link's Nt and ratio allow."""
     schemes = [(known.scheme, known.rate) for known in trained]
     found = []
-    for scheme, rate in dict.fromkeys([*schemes, *((name, None) for name in schemes_for(link.nt))]):
+    for scheme, rate in dict.fromkeys(
+        [*schemes, *((name, None) for name in schemes_for(link.streams or link.nt))]
+    ):
         with suppress(ValueError):
             found.append(replace(link, scheme=scheme, rate=rate))
     return found

@@ -16,22 +16,26 @@ from torch.nn import functional
 from ...link.channel import RAYLEIGH, Channel
 from ...link.grid import PATCH
 from ...link.setting import Coverage, Setting
+from ..beams import beams
 from ..card import Envelope
-from .link_features import beams, describe, link_features, modes
+from .link_features import describe, link_features, modes
 from .network import Network, is_sent, mean_of, times
 
 ENVELOPE = Envelope((Fraction(1, 24), Fraction(1, 4)), (-5, 25))
+
+MOST_COUPLED = 6
+"""The most symbols that interfere with one another in training."""
 
 Links = list[tuple[Setting, Channel, tuple[float, float], float]]
 """Each with its SNR range, and its share of the images."""
 
 _DRAWS = 2000  # for each link
-_BLOCK = 8  # real values: four symbols are the most that training couples
+_BLOCK = 2 * MOST_COUPLED
 _GROUP = 24  # values, which is a whole number of blocks of any such size
 _OWN_SHARE, _AWGN_SHARE = 0.4, 0.15
 
 
-def training_links(coverage: Coverage, channel: Channel) -> Links:
+def training_links(coverage: Coverage, channel: Channel, length: int) -> Links:
     """Return a run's own settings, AWGN, and all the rest, at every ratio of the envelope."""
     ratios = [Fraction(n, 96) for n in range(4, 25)]
     own = [(setting, channel, snrs) for setting, snrs in coverage.items()]
@@ -49,7 +53,11 @@ def training_links(coverage: Coverage, channel: Channel) -> Links:
         (awgn, _AWGN_SHARE),
         (rest, 1 - _OWN_SHARE - _AWGN_SHARE),
     ):
-        group = [link for link in group if has_whole_blocks(link[0])]
+        group = [
+            link
+            for link in group
+            if has_whole_blocks(link[0]) and link[0].values_per_patch <= length
+        ]
         links += [(*link, share / len(group)) for link in group]
     return links
 
@@ -61,11 +69,19 @@ def has_whole_blocks(setting: Setting) -> bool:
 
 
 def _families() -> Iterator[tuple[Setting, Channel]]:
-    slow = [RAYLEIGH, RAYLEIGH, Channel(correlation=0.7), Channel(rician_k_db=6)]
+    """Yield links without their ratios. Those that come twice get twice the images."""
+    fast = Channel(fading="fast")
+    open_loop = [RAYLEIGH, RAYLEIGH, Channel(correlation=0.7), Channel(rician_k_db=6), fast]
     schemes = [("alamouti", 2), ("ostbc-1/2", 3), ("ostbc-3/4", 3), ("ostbc-3/4", 4), ("golden", 2)]
-    schemes += [("multiplexing", nt) for nt in (1, 2, 2, 3, 4)]
-    for (scheme, nt), nr, fading in itertools.product(schemes, (1, 2, 4, 8), slow):
-        yield Setting(scheme, nt, nr), fading
+    schemes += [("multiplexing", nt) for nt in (1, 2, 2, 3, 4, 6)]
+    for (scheme, nt), nr, fading in itertools.product(schemes, (1, 2, 4, 8), open_loop):
+        if nt <= 3 or nr >= nt - 2 or scheme != "multiplexing":
+            yield Setting(scheme, nt, nr), fading
+    precoded = [Channel(csit=True), Channel(csit=True, correlation=0.5), replace(fast, csit=True)]
+    for (nt, nr), fading in itertools.product([(2, 2), (4, 2), (2, 4), (4, 4), (8, 8)], precoded):
+        for streams in (1, 2, 2, 3, 4, 6):
+            if streams <= min(nt, nr):
+                yield Setting("multiplexing", nt, nr, streams=streams), fading
 
 
 class AnyLink(nn.Module):
@@ -79,7 +95,7 @@ class AnyLink(nn.Module):
         for setting, channel, snrs, _ in links:
             family = families.setdefault((replace(setting, ratio=1), channel), len(families))
             if 2 * setting.code.m > _BLOCK and not setting.code.is_orthogonal:
-                raise ValueError(f"this recipe couples up to four symbols, and {setting} has more.")
+                raise ValueError(f"{setting} couples more than {MOST_COUPLED} symbols.")
             rows.append([family, setting.values_per_patch, *snrs])
         gains, directions, statistics, shapes = [], [], [], []
         for setting, channel in families:

@@ -16,9 +16,11 @@ from .... import fast
 from ...link.channel import Channel
 from ...link.setting import Setting
 from ...link.statistics import typical_channels
+from ..beams import beams
 
 FEATURES = 10
 
+_USES = 384  # of a typical thumbnail
 _DEEPEST = 1e-3  # of a block's mean gain; a weaker direction counts as lost
 
 
@@ -34,21 +36,15 @@ class Modes(NamedTuple):
     directions: Tensor
 
 
+@lru_cache(32)
 def modes(setting: Setting, channel: Channel) -> Modes:
     """Return a link's modes, as if the receiver knew H exactly."""
     code = setting.code
-    H = typical_channels(setting, replace(channel, pilots=None), 0.0, 1)
-    H_eff = fast.effective_channel(code, H.view(len(H), -1, *H.shape[-2:]))
+    H = typical_channels(setting, replace(channel, pilots=None), 0.0, _USES)
+    H_eff = fast.effective_channel(code, H if H.ndim == 4 else H[:, None])
     H_eff = H_eff[..., :2] if code.is_orthogonal else H_eff
     gains, directions = torch.linalg.eigh(H_eff.mT @ H_eff / setting.nt)
     return Modes(gains.clamp(min=1e-9), directions)
-
-
-def beams(setting: Setting, channel: Channel) -> int:
-    """Return over how many separate beams of unlike strength the values are spread, or 1."""
-    return (
-        setting.code.m if getattr(channel, "csit", False) and setting.name == "multiplexing" else 1
-    )
 
 
 @lru_cache(1024)

@@ -13,12 +13,13 @@ from .... import fast
 from ...link.channel import RAYLEIGH, Channel
 from ...link.model import device_of
 from ...link.setting import Setting, Size
+from ..beams import beams, collect, deal
 from ..blocks import HEAD, Block
 from ..card import channel_of, latent_format
 from ..patch_model import PatchModel
-from .any_link import has_whole_blocks
+from .any_link import MOST_COUPLED, has_whole_blocks
 from .folding import SLOTS
-from .link_features import beams, link_features, modes, statistics
+from .link_features import link_features, modes, statistics
 from .network import Network
 from .waves import Demodulator
 
@@ -115,7 +116,7 @@ class CompactModel(PatchModel):
         (network,), (link, count, _) = self.parts(setting), self._link(setting, snr_db)
         sent, unfolded = network.encode(images, link, count, self._length(setting))
         self._unfolded[:] = [unfolded] if self.training and unfolded.requires_grad else []
-        return _deal(sent[..., : setting.values_per_patch], self._beams(setting))
+        return deal(sent[..., : setting.values_per_patch], self._beams(setting))
 
     def synthesise(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
@@ -126,14 +127,13 @@ class CompactModel(PatchModel):
             self._beams(setting),
         )
         equalised = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
-        equalised = _gather(equalised.unflatten(1, (*grid, values)), spread)
+        equalised = collect(equalised.unflatten(1, (*grid, values)), spread)
         equalised = functional.pad(equalised, (0, self._length(setting) - values))
-        covariance = 2 * fast.error_covariance(
-            code, H.view(len(H), -1, *H.shape[-2:]), snr_db[:, None]
-        )
+        blocks = H if H.ndim == 4 else H[:, None]
+        covariance = 2 * fast.error_covariance(code, blocks, snr_db[:, None])
         if code.is_orthogonal or spread > 1 or not has_whole_blocks(setting):
             variances = _in_turn(covariance.diagonal(dim1=2, dim2=3).flatten(1), grid, values)
-            covariance = _gather(variances, spread)[..., None, None]
+            covariance = collect(variances, spread)[..., None, None]
         else:
             covariance = _in_turn(covariance, grid, values // (2 * code.m))
         link, count, surplus = self._link(setting, snr_db)
@@ -146,6 +146,8 @@ class CompactModel(PatchModel):
 
     def merit(self, setting: Setting, snr_db: float) -> float:
         """Return the mean PSNR that weights which were trained on every link expect."""
+        if setting.code.m > MOST_COUPLED and not setting.code.is_orthogonal:
+            return -math.inf
         errors = 1 / (1 + 10 ** (snr_db / 10) * modes(setting, self.channel).gains.flatten(1))
         errors = errors.to(device_of(self), self._dtype)
         link = self._link(setting, errors.new_full((len(errors),), snr_db))[0]
@@ -154,6 +156,9 @@ class CompactModel(PatchModel):
                 link, errors, torch.ones_like(errors) / errors.shape[1]
             )
         return -10 / math.log(10) * float(log_mse.mean())
+
+    def stream_importance(self, setting: Setting) -> None:
+        """Ask for equal power on the beams: the encoder shares it out itself."""
 
     def repeated_layers(self) -> list[nn.Module]:
         """Return the layers that are worth compiling."""
@@ -188,16 +193,6 @@ class CompactModel(PatchModel):
 
     def _beams(self, setting: Setting) -> int:
         return beams(setting, self.channel) if has_whole_blocks(setting) else 1
-
-
-def _deal(values: Tensor, beams: int) -> Tensor:
-    """Order a patch's values so that the first go to the first beam, which is the strongest."""
-    return values if beams == 1 else values.unflatten(3, (beams, -1, 2)).transpose(3, 4).flatten(3)
-
-
-def _gather(values: Tensor, beams: int) -> Tensor:
-    """Undo `_deal`."""
-    return values if beams == 1 else values.unflatten(3, (-1, beams, 2)).transpose(3, 4).flatten(3)
 
 
 def _in_turn(items: Tensor, grid: Size, count: int) -> Tensor:

@@ -98,12 +98,13 @@ class FirstCompactModel(PatchModel):
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
     ) -> Tensor:
         (trunk, head, seen), code = self._serving(setting), self.code_for(setting)
-        if not code.is_orthogonal:
+        if not code.is_orthogonal and H.ndim == 3:
             Y, H = _strongest_beams(Y, H, max(known.nr for known in seen or [setting]))
         # Real values of unit variance, and the share of them that the equaliser leaves unknown.
         equalized = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
         equalized = equalized.unflatten(1, (*grid, -1))
-        unknown = 2 * fast.error_covariance(code, H, snr_db)
+        blocks = H if H.ndim == 4 else H[:, None]  # this network knows one error for all blocks
+        unknown = 2 * fast.error_covariance(code, blocks, snr_db[:, None]).mean(1)
         if code.is_orthogonal:
             unknown = unknown[:, :1, :1]
         features = [link_features(setting, snr_db, seen), error_features(unknown, seen)]

@@ -10,27 +10,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..beams import deal
 from .levels import ALL_LEVELS, OCTAVE, spread_of, strongest
-from .streams import Streams
+from .streams import Heard, Streams
 
 _AT_A_TIME = 2**18  # blocks
 
 
 @dataclass(frozen=True)
 class PowerLaw:
-    """Power = slope · σ - noise, as the header has them: in 256ths and in quarters of an octave."""
+    """Power = slope · σ - noise, as the header has them: in 256ths and in quarters of an octave.
+
+    On beams, σ counts as `tilt` levels larger on the weakest than on the strongest.
+    """
 
     slope: int
     noise: int
+    tilt: int
 
     @classmethod
-    def spending(cls, energy: float, energies: np.ndarray, sinr: float) -> "PowerLaw":
+    def spending(cls, energy: float, energies: np.ndarray, sinr: float, tilt: int) -> "PowerLaw":
         """Return the law by which values, with `energies` at each level, take at most `energy`."""
         noise = round(-4 * math.log2(sinr))
         weights = energies[::-1] + 1e-12
         spread = np.exp2(ALL_LEVELS[::-1] / OCTAVE)
         slopes = (energy + 2 ** (noise / 4) * weights.cumsum()) / (weights * spread).cumsum()
-        return cls(math.floor(256 * math.log2(slopes.min())), noise)
+        return cls(math.floor(256 * math.log2(slopes.min())), noise, tilt)
 
     def amplitude(self, levels: Tensor) -> Tensor:
         """Return the factor on values of unit variance."""
@@ -45,33 +50,40 @@ class Analogue:
         self.levels, self.streams = levels.ravel(), streams
         self.count = min(streams.capacity(uses), levels.numel() // streams.width * streams.width)
 
-    def send(self, residuals: Tensor, energy: float, sinr: float) -> tuple[Tensor, PowerLaw]:
+    def send(
+        self, residuals: Tensor, energy: float, sinr: float, tilt: int
+    ) -> tuple[Tensor, PowerLaw]:
         """Return samples that take `energy`, counted in uses at unit power, and their power law."""
-        places, residuals = list(strongest(self.levels, self.count)), residuals.ravel()
-        values = torch.cat([residuals[p] / spread_of(self.levels[p]) for p in places])
-        blocks, levels = values.view(-1, self.streams.width), self._of_blocks(places)
+        places, levels = self._layout(tilt)
+        values = residuals.ravel()[places].div_(spread_of(self.levels[places]))
         del places
-        energies = np.bincount(levels[:, 0].short() + 128, blocks.square().sum(1), minlength=256)
+        alike = values.view(*levels.shape, -1)
+        bins, squares = levels.ravel().short() + 128, alike.square().sum(2).ravel()
         per_use = self.streams.width / self.streams.code.slots
-        law = PowerLaw.spending(energy * per_use, energies, sinr)
-        return self.streams.send(blocks.mul_(law.amplitude(levels)).ravel()), law
+        law = PowerLaw.spending(energy * per_use, np.bincount(bins, squares, 256), sinr, tilt)
+        return self.streams.send(alike.mul_(law.amplitude(levels)[..., None]).ravel()), law
 
-    def receive(self, Y: Tensor, H: Tensor, snr_db: float, law: PowerLaw) -> tuple[Tensor, Tensor]:
+    def receive(self, heard: Heard, law: PowerLaw) -> tuple[Tensor, Tensor]:
         """Return every coefficient's estimate, and its error's spread in half precision."""
-        places, slots = list(strongest(self.levels, self.count)), self.streams.code.slots
-        amplitude, place = law.amplitude(self._of_blocks(places)), torch.cat(places)
-        del places
+        places, levels = self._layout(law.tilt)
+        width, slots = self.streams.width, self.streams.code.slots
         estimates = torch.zeros(len(self.levels))
         errors = (self.levels.half() / OCTAVE).exp2_()
-        for start in range(0, len(amplitude), _AT_A_TIME):
-            stop = min(start + _AT_A_TIME, len(amplitude))
-            heard = Y[:, start * slots : stop * slots]
-            values, variances = self.streams.estimate(heard, H, snr_db, amplitude[start:stop])
-            some = place[start * self.streams.width : stop * self.streams.width]
+        for start in range(0, len(levels), _AT_A_TIME):
+            amplitude = law.amplitude(levels[start : start + _AT_A_TIME])
+            part = heard.part(start * slots, len(amplitude) * slots)
+            values, variances = self.streams.estimate(part, amplitude)
+            some = places[start * width :][: len(values)]
             spread = spread_of(self.levels[some])
             estimates[some], errors[some] = values * spread, (variances.sqrt_() * spread).half()
         return estimates, errors
 
-    def _of_blocks(self, places: list[Tensor]) -> Tensor:
-        levels = torch.cat([self.levels[some] for some in places])
-        return levels.view(-1, self.streams.width).amax(1, keepdim=True)
+    def _layout(self, tilt: int) -> tuple[Tensor, Tensor]:
+        """Return the values' places, and the levels that set their power: (blocks, 1 or width)."""
+        places, beams = torch.cat(list(strongest(self.levels, self.count))), self.streams.beams
+        if beams == 1:
+            return places, self.levels[places].view(-1, self.streams.width).amax(1, keepdim=True)
+        places = deal(places[self.levels[places].argsort(descending=True, stable=True)], beams)
+        offsets = (torch.arange(2 * beams) // 2 * tilt // (beams - 1) - tilt // 4).short()
+        tilted = self.levels[places].view(-1, 2 * beams) + offsets
+        return places, tilted.clamp_(-128, 127).to(torch.int8)

@@ -8,14 +8,15 @@ from torch import Tensor
 
 from .... import fast
 from ...digital import MCS, Mcs, demodulate, modulate, required_snr_db, symbol_count
+from ...link.channel import Channel
 from ...link.setting import Setting, Size
 from ..card import Colour
 from .operating_point import OperatingPoint
-from .streams import Streams
+from .streams import Heard, Streams
 from .thumbnail import Thumbnail
 from .transform import BLOCK
 
-_FIELDS = struct.Struct("<bbbBbbhbI")
+_FIELDS = struct.Struct("<bbbBbbhbbI")
 HEADER_BOOST_DB = 3.0
 _LEAST_FOR_BITS = 256  # channel uses
 
@@ -28,7 +29,7 @@ class Header(NamedTuple):
         mcs: The index of the payload's scheme.
         boost: The payload's power, in quarters of a dB.
         rest: The level of what quantising leaves of the strongest coefficients.
-        slope, noise: The analogue values' `PowerLaw`.
+        slope, noise, tilt: The analogue values' `PowerLaw`.
         size: The payload's bytes. With none, the side information is all zero.
     """
 
@@ -40,6 +41,7 @@ class Header(NamedTuple):
     rest: int = 127
     slope: int = 0
     noise: int = 0
+    tilt: int = 0
     size: int = 0
 
     def point(self, device: torch.device | None = None) -> OperatingPoint:
@@ -53,9 +55,12 @@ class Frame:
     Without bits, the thumbnail takes all of it.
     """
 
-    def __init__(self, setting: Setting, size: Size, colour: Colour, *, has_bits: bool) -> None:
+    def __init__(
+        self, setting: Setting, channel: Channel, size: Size, colour: Colour, *, has_bits: bool
+    ) -> None:
         self.k, self.grid = setting.uses_granted(size), (-(-size[0] // BLOCK), -(-size[1] // BLOCK))
-        self.analogue, self.protected = Streams.analogue(setting), Streams.protected(setting)
+        self.analogue = Streams.analogue(setting, channel)
+        self.protected = Streams.protected(setting, channel)
         slots = self.protected.code.slots
         if self.k < slots:
             raise ValueError(f"{setting} leaves {size[1]}×{size[0]} pixels less than one block.")
@@ -79,10 +84,10 @@ class Frame:
         """Return the header's samples."""
         return self.send_bytes(_FIELDS.pack(*header), mcs, HEADER_BOOST_DB)
 
-    def find_header(self, Y: Tensor, H: Tensor, snr_db: float) -> tuple[Header, int] | None:
+    def find_header(self, heard: Heard) -> tuple[Header, int] | None:
         """Try every scheme until a CRC holds. Return the header and its uses."""
         for mcs, uses in reversed(self._header_schemes()):
-            if found := self.receive_bytes(Y, H, snr_db, _FIELDS.size, mcs, HEADER_BOOST_DB):
+            if found := self.receive_bytes(heard, _FIELDS.size, mcs, HEADER_BOOST_DB):
                 return Header(*_FIELDS.unpack(found)), uses
         return None
 
@@ -91,17 +96,16 @@ class Frame:
         symbols = torch.from_numpy(modulate(payload, mcs))
         return self.protected.send(fast.to_reals(symbols) * (2**0.5 * 10 ** (boost_db / 20)))
 
-    def receive_bytes(
-        self, Y: Tensor, H: Tensor, snr_db: float, size: int, mcs: Mcs, boost_db: float
-    ) -> bytes | None:
-        """Return the bytes that Y starts with, or None if they are lost."""
+    def receive_bytes(self, heard: Heard, size: int, mcs: Mcs, boost_db: float) -> bytes | None:
+        """Return the bytes that a reception starts with, or None if they are lost."""
         if not size:
             return b""
-        Y, count = Y[:, : self.uses(size, mcs)], symbol_count(size, mcs)
-        values, errors = self.protected.estimate(Y, H, snr_db, 10 ** (boost_db / 20))
-        resolved = (1 - errors[0]).clamp(min=0)  # by which the MMSE estimate is biased
-        symbols = fast.to_symbols(values[: 2 * count] / (2**0.5 * resolved))
-        return demodulate(symbols.numpy(), float(errors[0] / resolved), size, mcs)
+        heard, count = heard.part(0, self.uses(size, mcs)), symbol_count(size, mcs)
+        values, errors = self.protected.estimate(heard, 10 ** (boost_db / 20))
+        errors = errors[: 2 * count : 2]
+        resolved = (1 - errors).clamp(min=0)  # by which the MMSE estimate is biased
+        symbols = fast.to_symbols(values[: 2 * count]) / (2**0.5 * resolved)
+        return demodulate(symbols.numpy(), (errors / resolved).numpy(), size, mcs)
 
     def _header_schemes(self) -> list[tuple[Mcs, int]]:
         schemes = ((mcs, self.uses(_FIELDS.size, mcs)) for mcs in MCS[:36:2])

@@ -25,6 +25,7 @@ from .levels import ALL_LEVELS, OCTAVE
 from .networks import Networks
 from .planning import Outlook, plan
 from .receiver import receive, receive_thumbnail
+from .streams import Heard, by_use
 from .transform import BLOCK
 from .transmitter import Transmitter
 
@@ -82,7 +83,7 @@ class PhotoModel(BuiltInModel):
     def receive(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size = (CROP, CROP)
     ) -> Tensor:
-        """Rebuild images of `size` = (height, width) from Y, (B, Nr, k), and H, (B, Nr, Nt)."""
+        """Rebuild images of `size` = (height, width) from Y, (B, Nr, k), and H."""
         return self.receive_with_losses(Y, H, setting, snr_db, size)[0]
 
     def receive_with_losses(
@@ -90,15 +91,16 @@ class PhotoModel(BuiltInModel):
     ) -> tuple[Tensor, Tensor]:
         """Return those, and for each whether its bits were lost, so that it is a thumbnail."""
         self.check_setting(setting)
-        frame, images, lost = Frame(setting, size, self._colour, has_bits=True), [], []
+        frame = Frame(setting, self.channel, size, self._colour, has_bits=True)
         self._check_reception(Y, H, setting, size, frame.k)
-        Ys, Hs = (t.to("cpu", torch.complex64) for t in (Y, H.expand(len(Y), -1, -1)))
+        Ys, Hs = (each.to("cpu", torch.complex64) for each in (Y, self._for_each(H, Y)))
+        snrs, images, lost = self._per_image(snr_db, Y).tolist(), [], []
         with self._inference(Y.device):
-            for y, h, snr in zip(Ys, Hs, self._per_image(snr_db, Y).tolist(), strict=True):
-                image = receive(self.networks, frame, y, h, snr)
+            for heard in map(Heard, Ys, by_use(Hs, setting), snrs):
+                image = receive(self.networks, frame, heard)
                 lost.append(image is None)
                 if image is None:
-                    image = receive_thumbnail(self._frame(setting, size, snr), y, h, snr)
+                    image = receive_thumbnail(self._frame(setting, size, heard.snr_db), heard)
                 images.append(image[0, :, : size[0], : size[1]].clamp_(0, 1))
         return _batch(images).to(Y.device), torch.tensor(lost, device=Y.device)
 
@@ -115,6 +117,9 @@ class PhotoModel(BuiltInModel):
         outlook = Outlook.of(setting, self.channel, snr_db, int(uses))
         best = plan(_TYPICAL, _TYPICAL_SIDE_BITS, uses, uses, outlook, side_price=1)
         return -10 * math.log10(best.error) if best else -math.inf
+
+    def stream_importance(self, setting: Setting) -> None:
+        """Ask for equal power on the beams: the transmitter shares it out itself."""
 
     def hidden_matrices(self) -> list[Tensor]:
         """Return the weights that Muon should train."""
@@ -134,7 +139,7 @@ class PhotoModel(BuiltInModel):
         energy = setting.uses_granted(size) * setting.nr * 10 ** (round(snr_db) / 10)
         paths = math.inf if self.channel.awgn else setting.nt * setting.nr
         needed = (_HEADER_ENERGY + _BLOCK_ENERGY * math.prod(size) / BLOCK**2) * (1 + 7 / paths)
-        return Frame(setting, size, self._colour, has_bits=energy >= needed)
+        return Frame(setting, self.channel, size, self._colour, has_bits=energy >= needed)
 
     @property
     def _colour(self) -> Colour:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ...digital import MCS, required_snr_db
 from ...link.channel import Channel
@@ -16,7 +17,7 @@ from ...link.setting import Setting
 from ...link.statistics import typical_channels
 from .levels import ALL_LEVELS, OCTAVE
 from .operating_point import quantisation_spread
-from .streams import Streams
+from .streams import Streams, by_use
 
 _WATERS = np.exp2(np.arange(-9, 0, 1 / 8))
 _BOOSTS_DB = (-6, 9)  # of the bits' power over the mean
@@ -32,27 +33,41 @@ class Outlook:
         values_per_use: How many of them a channel use holds.
         reliable_db: The SNR after combining down to which the bits shall arrive.
         symbols_per_use: The rate of the code that carries the bits.
+        tilt: The `PowerLaw`'s, which evens out beams of unlike strength.
     """
 
     sinr: float
     values_per_use: float
     reliable_db: float
     symbols_per_use: float
+    tilt: int
 
     @classmethod
     def of(cls, setting: Setting, channel: Channel, snr_db: float, k: int) -> "Outlook":
         """Work it out from a sample of the channel."""
-        H = typical_channels(setting, channel, snr_db, k)
-        analogue, protected = Streams.analogue(setting), Streams.protected(setting)
-        sinr = max(float(analogue.sinr(H, snr_db).log1p().mean().expm1()), 1e-6)
-        combined_db = 10 * protected.sinr(H, snr_db).clamp(min=1e-6).log10()
+        H = by_use(typical_channels(setting, channel, snr_db, k), setting)
+        analogue, protected = (
+            Streams.analogue(setting, channel),
+            Streams.protected(setting, channel),
+        )
+        gains, tilt = analogue.gains(H, snr_db), 0
+        if analogue.beams > 1:  # the strongest values, which matter most, meet the best beams
+            of_beams = _typical(gains[..., ::2].flatten(0, 1)).clamp(min=1e-6)
+            shares = torch.arange(1, analogue.beams + 1) ** -1.3
+            sinr = float((shares / shares.sum() / of_beams.sqrt()).sum() ** -2)
+            tilt = min(round(OCTAVE / 2 * math.log2(of_beams[0] / of_beams[-1])), 4 * OCTAVE)
+        else:
+            sinr = max(float(_typical(1 / (1 / (1 + gains)).mean((1, 2)) - 1)), 1e-6)
+        # A code block spans all the fades of a transmission, and gathers their information.
+        combined = 1 / (1 / (1 + protected.gains(H, snr_db))).mean(2) - 1
+        combined_db = 10 * _typical(combined.T).clamp(min=1e-6).log10()
         faded, median = np.percentile(combined_db, [1, 50])
         # Bits survive 99 fades in 100, unless that is too dear. Where it is cheap they also
         # survive a mean SNR far below the agreed one, which a fading link makes likely.
         reliable = max(faded, min(-7, median - 8))
         reliable = min(reliable, max(0, median - min(14.5, 2.3 * (median - faded))))
         per_use = analogue.width / analogue.code.slots
-        return cls(sinr, per_use, reliable - _CODE_MARGIN_DB, float(protected.code.rate))
+        return cls(sinr, per_use, reliable - _CODE_MARGIN_DB, float(protected.code.rate), tilt)
 
 
 @dataclass(frozen=True)
@@ -114,6 +129,11 @@ def plan(
     error = np.where(fits, spreads * water + counts @ spread**2 - above(cut, spread**2), np.inf)
     i, j = np.unravel_index(error.argmin(), error.shape)
     return Plan(spread[i], _WATERS[j], price[j], int(mcs[j]), boost_db[j], error[i, j])
+
+
+def _typical(snrs: Tensor) -> Tensor:
+    """Return the steady SNR that carries as much as those along the first axis."""
+    return snrs.log1p().mean(0).expm1()
 
 
 def _cheapest_bits(outlook: Outlook, bits: float) -> tuple[np.ndarray, ...]:

@@ -11,17 +11,18 @@ from .frame import Frame
 from .hyperprior import SIDE
 from .networks import Networks
 from .quantiser import Quantiser
+from .streams import Heard
 from .tiled import Tiled
 from .transform import BLOCK, to_images
 
 
-def receive(networks: Networks, frame: Frame, Y: Tensor, H: Tensor, snr_db: float) -> Tensor | None:
+def receive(networks: Networks, frame: Frame, heard: Heard) -> Tensor | None:
     """Return the padded image, or None if the header or the bits are lost."""
-    if not (found := frame.find_header(Y, H, snr_db)):
+    if not (found := frame.find_header(heard)):
         return None
     header, start = found
     mcs = MCS[header.mcs]
-    payload = frame.receive_bytes(Y[:, start:], H, snr_db, header.size, mcs, header.boost / 4)
+    payload = frame.receive_bytes(heard.part(start), header.size, mcs, header.boost / 4)
     if payload is None:
         return None
     start += frame.uses(header.size, mcs)
@@ -34,13 +35,13 @@ def receive(networks: Networks, frame: Frame, Y: Tensor, H: Tensor, snr_db: floa
     quantiser = Quantiser(levels, header.rest)
     analogue = Analogue(levels, frame.analogue, frame.room - start)
     residuals, errors = analogue.receive(
-        Y[:, start:], H, snr_db, PowerLaw(header.slope, header.noise)
+        heard.part(start), PowerLaw(header.slope, header.noise, header.tilt)
     )
     quantiser.restore(residuals, decoder.indices(quantiser.scales))
     return tiled.synthesise(residuals.view(levels.shape), means, errors.view(levels.shape), header)
 
 
-def receive_thumbnail(frame: Frame, Y: Tensor, H: Tensor, snr_db: float) -> Tensor:
+def receive_thumbnail(frame: Frame, heard: Heard) -> Tensor:
     """Return the padded image that needs no bits."""
-    small = to_images(frame.thumbnail.receive(Y[:, frame.room :], H, snr_db))
+    small = to_images(frame.thumbnail.receive(heard.part(frame.room)))
     return functional.interpolate(small, scale_factor=BLOCK, mode="bicubic")

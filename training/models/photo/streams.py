@@ -2,41 +2,63 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from .... import fast
+from ....fast._real import transform_in_turn
 from ....reference import Code, get_code
+from ...link.channel import Channel
 from ...link.setting import Setting
+from ..beams import beams
+
+
+class Heard(NamedTuple):
+    """Y, (Nr, k), in which use u has met H[u mod G] of (G, Nr, Nt), and the agreed SNR."""
+
+    Y: Tensor
+    H: Tensor
+    snr_db: float
+
+    def part(self, start: int, uses: int | None = None) -> "Heard":
+        """Return so many uses from one on, or all."""
+        return Heard(self.Y[:, start:][:, :uses], self.H.roll(-start, 0), self.snr_db)
+
+
+def by_use(H: Tensor, setting: Setting) -> Tensor:
+    """Turn a batch of H, with or without one for each block, into (B, G, Nr, Nt) for each use."""
+    return H[:, None] if H.ndim == 3 else H.repeat_interleave(setting.code.slots, 1)
 
 
 @dataclass(frozen=True)
 class Streams:
-    """The first `width` real inputs of a code's blocks, on the first of `nt` antennas.
+    """The first `width` real inputs of a code's blocks. Values of unit variance get unit power.
 
-    Values of unit variance are sent at unit power.
+    If `beams` is above 1, each symbol of a block has a beam to itself.
     """
 
     code: Code
-    nt: int
     width: int
+    beams: int = 1
 
     @classmethod
-    def analogue(cls, setting: Setting) -> "Streams":
+    def analogue(cls, setting: Setting, channel: Channel) -> "Streams":
         """Return the setting's scheme, with no more symbols than the receiver can tell apart."""
-        code = setting.code
-        return cls(code, setting.nt, 2 * min(code.m, setting.nr * code.slots))
+        symbols = min(setting.code.m, setting.nr * setting.code.slots)
+        return cls(setting.code, 2 * symbols, min(beams(setting, channel), symbols))
 
     @classmethod
-    def protected(cls, setting: Setting) -> "Streams":
-        """Return an orthogonal design: what must not be lost goes by transmit diversity."""
+    def protected(cls, setting: Setting, channel: Channel) -> "Streams":
+        """Return an orthogonal design: what must not be lost goes by diversity or the best beam."""
         code = setting.code
         if not code.is_orthogonal:
-            scheme = {1: "multiplexing", 2: "alamouti"}.get(setting.nt, "ostbc-3/4")
-            code = get_code(scheme, min(setting.nt, 4))
-        return cls(code, setting.nt, 2 * code.m)
+            antennas = 1 if channel.csit else min(setting.nt, 4)
+            scheme = {1: "multiplexing", 2: "alamouti"}.get(antennas, "ostbc-3/4")
+            code = get_code(scheme, antennas).widened(setting.nt)
+        return cls(code, 2 * code.m)
 
     def uses(self, values: int) -> int:
         """Return the channel uses that so many values take."""
@@ -49,42 +71,49 @@ class Streams:
     def send(self, values: Tensor) -> Tensor:
         """Return the (Nt, k) samples of a vector of values."""
         if not len(values):
-            return torch.zeros(self.nt, 0, dtype=torch.complex64)
+            return torch.zeros(self.code.nt, 0, dtype=torch.complex64)
         blocks = functional.pad(values, (0, -len(values) % self.width)).view(-1, self.width)
         blocks = functional.pad(blocks, (0, 2 * self.code.m - self.width)) * (self._gain / 2**0.5)
-        S = fast.encode(self.code, fast.to_symbols(blocks.flatten()))
-        return functional.pad(S, (0, 0, 0, self.nt - self.code.nt))
+        return fast.encode(self.code, fast.to_symbols(blocks.flatten()))
 
-    def sinr(self, H: Tensor, snr_db: float) -> Tensor:
-        """Return the values' SNR after equalising, at unit power, for each of a batch of H."""
-        error = (1 / (1 + torch.linalg.eigvalsh(self._gram(H, snr_db)).clamp(min=0))).mean(-1)
-        return 1 / error - 1
+    def gains(self, H: Tensor, snr_db: float) -> Tensor:
+        """Return the SNRs along each block's modes at unit power, for H as `by_use` gives it."""
+        return self._modes(self._effective(H, snr_db))[0]
 
-    def estimate(
-        self, Y: Tensor, H: Tensor, snr_db: float, amplitude: Tensor | float
-    ) -> tuple[Tensor, Tensor]:
+    def estimate(self, heard: Heard, amplitude: Tensor | float) -> tuple[Tensor, Tensor]:
         """Return the MMSE estimates of unit-variance values, and their error variances.
 
-        They were multiplied by `amplitude`: a number, or (blocks, 1). Along each eigenvector of
-        the channel, that is a scalar problem.
+        They were multiplied by `amplitude`: a number, one for each block or, on beams, for each
+        value. Along each of the channel's modes, that is a scalar problem.
         """
-        gains, directions = torch.linalg.eigh(self._gram(H, snr_db))
-        gains, directions = gains.clamp(min=0).float(), directions.float()
-        matched = fast.to_reals(fast.combine(self.code, Y, H[:, : self.code.nt]))
-        matched = matched.view(-1, 2 * self.code.m)[:, : self.width] @ directions
-        share = (1 / (1 + amplitude**2 * gains)).expand_as(matched)
-        scale = math.sqrt(2 * self._power(snr_db)) * self._gain * amplitude
-        return ((matched * share * scale) @ directions.T).ravel(), (share @ directions.T**2).ravel()
+        Y = heard.Y.unflatten(1, (-1, self.code.slots)).transpose(0, 1)
+        H_eff = self._effective(heard.H[: heard.Y.shape[1]], heard.snr_db)
+        gains, directions = self._modes(H_eff)
+        matched = transform_in_turn((H_eff @ directions).mT, fast.to_reals(Y).flatten(1))
+        if len(gains) > 1:
+            gains = gains[torch.arange(len(Y)) % len(gains)]
+        share = (1 / (1 + amplitude**2 * gains.float())).expand_as(matched)
+        values = transform_in_turn(directions, matched * share * (math.sqrt(2) * amplitude))
+        return values.ravel(), transform_in_turn(directions**2, share).ravel()
 
     @property
     def _gain(self) -> float:
-        """What makes up for the inputs and the antennas that stay silent."""
-        return math.sqrt(2 * self.code.m / self.width * self.nt / self.code.nt)
+        """What makes up for the inputs that stay silent."""
+        return math.sqrt(2 * self.code.m / self.width)
 
-    def _power(self, snr_db: float) -> float:
-        return float(fast.antenna_power(snr_db, self.nt))
+    def _effective(self, H: Tensor, snr_db: float) -> Tensor:
+        """Return √P H_eff for blocks in turn. H may change between a block's uses."""
+        code, period = self.code, H.shape[-3]
+        uses = torch.arange(math.lcm(period, code.slots)) % period
+        H_eff = fast.effective_channel(code, H.to(torch.complex128))[..., uses, :, : self.width]
+        H_eff = H_eff.unflatten(-2, (-1, code.slots, 2)).unflatten(-5, (-1, code.slots))
+        own_slot = H_eff.diagonal(dim1=-5, dim2=-3).movedim(-1, -3).flatten(-4, -2)
+        return own_slot * (float(fast.antenna_power(snr_db, code.nt)) ** 0.5 * self._gain)
 
-    def _gram(self, H: Tensor, snr_db: float) -> Tensor:
-        H = H[..., : self.code.nt].to(torch.complex128)
-        H_eff = fast.effective_channel(self.code, H)[..., : self.width]
-        return H_eff.mT @ H_eff * (self._power(snr_db) * self._gain**2)
+    def _modes(self, H_eff: Tensor) -> tuple[Tensor, Tensor]:
+        gram = H_eff.mT @ H_eff
+        gains = gram.diagonal(dim1=-2, dim2=-1)
+        if self.beams > 1 or (gram - gains.diag_embed()).abs().max() <= 1e-9 * gains.max():
+            return gains, torch.eye(self.width, dtype=gram.dtype).expand_as(gram)
+        gains, directions = torch.linalg.eigh(gram)
+        return gains.clamp(min=0), directions

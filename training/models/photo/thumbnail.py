@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...link.setting import Size
 from ..card import Colour
-from .streams import Streams
+from .streams import Heard, Streams
 from .transform import BLOCK, to_planes
 
 _FILLER = 8  # one value in so many takes up the energy that the picture leaves
@@ -50,11 +50,11 @@ class Thumbnail:
         values /= np.sqrt(max(1, np.mean(values**2)))
         return self.streams.send(torch.from_numpy(values).float())
 
-    def receive(self, Y: Tensor, H: Tensor, snr_db: float) -> Tensor:
+    def receive(self, heard: Heard) -> Tensor:
         """Return the picture's planes, (1, 3, rows, columns), with one pixel for each block."""
         amplitude = torch.from_numpy(self.amplitude).float()[:, None]
-        Y = Y[:, : self.streams.uses(len(self.sent))]
-        values = self.streams.estimate(Y, H, snr_db, amplitude)[0][: len(self.sent)]
+        heard = heard.part(0, self.streams.uses(len(self.sent)))
+        values = self.streams.estimate(heard, amplitude)[0][: len(self.sent)]
         waves = np.zeros(self.shape)
         waves.flat[self.sent] = values.numpy() * self.spread * self.norm / BLOCK
         return torch.tensor(idctn(waves, axes=(1, 2), norm="ortho")).float() + self.centre

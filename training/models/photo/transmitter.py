@@ -40,7 +40,7 @@ class Transmitter:
     def transmit(self) -> Tensor:
         """Return the (Nt, k) samples."""
         frame = self.frame
-        S = torch.zeros(frame.analogue.nt, frame.k, dtype=torch.complex64)
+        S = torch.zeros(frame.analogue.code.nt, frame.k, dtype=torch.complex64)
         thumbnail = frame.thumbnail.send(self.coefficients[0, ..., MEANS])
         S[:, frame.room :] = thumbnail
         if not (found := frame.header_scheme(self.outlook.reliable_db)):
@@ -129,7 +129,7 @@ class Transmitter:
             return None
         del self.coefficients
         self.values = Analogue(levels, frame.analogue, uses - digital.shape[1])
-        analogue, law = self.values.send(residuals, energy, self.outlook.sinr)
+        analogue, law = self.values.send(residuals, energy, self.outlook.sinr, self.outlook.tilt)
         header = header._replace(
             mcs=best.mcs, boost=round(4 * best.boost_db), size=len(payload), **vars(law)
         )
