@@ -11,9 +11,9 @@ from ..evaluation.evaluate import compare_schemes
 from ..evaluation.result import Progress
 from ..formats.atomic import StrPath
 from ..models import weights
+from ..models.card import channel_of
 from ..models.compact.merging import merge
 from ..models.photo.model import PhotoModel
-from ..models.selection import channel_of
 
 
 def join(

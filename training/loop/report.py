@@ -12,8 +12,7 @@ from ..link.draws import SeededDraws
 from ..link.model import inference
 from ..link.simulate import Link, simulate
 from ..models import weights
-from ..models.card import card_of
-from ..models.selection import channel_of
+from ..models.card import card_of, channel_of
 from .trainer import Trainer
 
 _POINTS = 5

@@ -78,7 +78,7 @@ class PatchModel(BuiltInModel):
         # No network has been trained on a channel that lets next to nothing through.
         paths = H.abs().square().sum((-2, -1)).view(len(H), -1).mean(1)
         gain = fast.antenna_power(snr_db, setting.nt, device=H.device) * paths
-        per_stream = gain / float(min(setting.code.rate, setting.nr))
+        per_stream = gain / min(float(setting.code.rate), setting.nr)
         lost = ((_FAINT - per_stream) / (_FAINT - _SILENT)).clamp(0, 1).to(images).view(-1, 1, 1, 1)
         mean = images.new_tensor(self.model_card.mean_colour).view(3, 1, 1)
         if images.requires_grad:

@@ -59,7 +59,7 @@ def describe(gains: Tensor, beams: int) -> Tensor:
     mean = gains.mean(2, keepdim=True)
     mean_db, relative_db = _db(mean), _db((gains / mean).clamp(min=_DEEPEST))
     coupled = min(4, gains.shape[2] // 2 // beams)
-    features = [
+    features: list[Tensor | float] = [
         mean_db.mean(),
         relative_db.amin(2).mean() / 15,
         relative_db.mean() / 10,

@@ -107,6 +107,7 @@ class Decoder(nn.Module):
                 strong = linear[..., :STRONG] + _to(STRONG, last, tokens)
                 tokens = demodulator(tokens, strong, waves)
             tokens = block(tokens, condition)
+        assert linear is not None
         return linear + transform(last.weight, tokens.to(latent.dtype)) + last.bias
 
 

@@ -24,9 +24,9 @@ class Thumbnail:
         self.centre = to_planes(torch.tensor(colour).view(1, 3, 1, 1))
         self.shape, self.streams, self.room = (3, *grid), streams, streams.capacity(uses)
         self.norm = BLOCK * np.sqrt(grid[0] * grid[1])
-        colour, down, across = np.indices(self.shape).reshape(3, -1)
+        plane, down, across = np.indices(self.shape).reshape(3, -1)
         frequency = (down * grid[1]) ** 2 + (across * grid[0]) ** 2  # squared, and an integer
-        faintness = np.array([1, 6, 24])[colour]
+        faintness = np.array([1, 6, 24])[plane]
         count = (self.room - self.room // _FILLER) // streams.width * streams.width
         self.sent = np.argsort(frequency * faintness, kind="stable")[:count]
         spread = 0.2 * faintness**-0.55 * (0.7 + np.sqrt(frequency / np.prod(grid))) ** -1.2
