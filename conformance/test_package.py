@@ -68,13 +68,11 @@ def test_the_manuals_links_lead_somewhere():
                 )
 
 
-def test_the_shipped_models_configurations_cover_it():
-    configs = {f"runs/{file.stem}": Config.load(file) for file in ROOT.glob("docs/shipped/*.json")}
-    assert {config.weights for config in configs.values()} <= {None, *configs}
-    names = re.search(r"stjscc join runs/{(.*?)}", (ROOT / "docs/model.md").read_text("utf-8"))[1]
-    joined = [configs[f"runs/{name}"] for name in names.split(",")]
-    tuned = {s: snrs for config in joined for s, snrs in config.coverage.items()}
-    assert tuned == stjscc.load().trained_for
+def test_the_shipped_configuration_is_that_of_the_shipped_weights():
+    config, model = Config.load(ROOT / "docs/shipped/compact.json"), stjscc.load()
+    assert config.weights is None
+    assert config.coverage == model.trained_for
+    assert config.model.options.items() <= model.options.items()
 
 
 def test_the_core_takes_only_codes_from_the_reference():

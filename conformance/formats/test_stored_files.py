@@ -32,21 +32,32 @@ STORED = Path(__file__).parents[1] / "stored" / "format-1"
 def test_stored_weights_give_the_stored_output(weights, setting, device):
     stored = safetensors.torch.load_file(STORED / "signals.safetensors", device)
     model, scheme = stjscc.load(STORED / weights).to(device), setting.name
+    kind = model.name.removesuffix("-1")
     H, noise = torch.view_as_complex(stored["H"]), torch.view_as_complex(stored["noise"])
     with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         S = model.transmit(stored["image"], setting, 11)
         received = model.receive(fast.apply_channel(S, H, 11, noise), H, setting, 11, size=(20, 38))
     for name, got in (("S", torch.view_as_real(S)), ("received", received)):
-        torch.testing.assert_close(got, stored[f"{model.name}/{scheme}/{name}"], atol=1e-3, rtol=0)
+        torch.testing.assert_close(got, stored[f"{kind}/{scheme}/{name}"], atol=1e-3, rtol=0)
 
 
 def test_a_stored_run_opens_and_goes_on(tmp_path):
     folder = shutil.copytree(STORED / "run", tmp_path / "run")
     result = Result.load(folder / "validation-alamouti-2x2-1_8.json")
     assert (result.setting, result.split, len(result.points)) == (Setting(), "validation", 5)
-    *_, before, after = stjscc.train(out=folder, resume=True, steps=201).metrics
+    *_, before, after = stjscc.train("compact", out=folder, resume=True, steps=201).metrics
     assert (before["step"], after["step"]) == (200, 201)
     assert after["validation_psnr_db"] == pytest.approx(before["validation_psnr_db"], abs=0.2)
+
+
+def test_stored_runs_join_and_name_the_shipped_weights_of_their_time(cifar):
+    stjscc.join([STORED / "joined.safetensors", STORED / "run"], "a.safetensors", cifar, limit=1)
+    assert (
+        stjscc.load("a.safetensors").trained_for.keys()
+        > stjscc.load(STORED / "run").trained_for.keys()
+    )
+    with pytest.raises(ValueError, match="Name shipped:compact-1 in place of shipped"):
+        stjscc.join(["shipped", STORED / "run"], "b.safetensors", cifar)
 
 
 def test_stored_samples_are_received():
@@ -67,19 +78,19 @@ def test_samples_of_the_first_shipped_weights_are_received_at_any_size():
 
 def test_newer_formats_are_refused_by_name(tmp_path):
     folder = shutil.copytree(STORED / "run", tmp_path / "run")
-    newer = pytest.raises(ValueError, match=r"format version 2.*Upgrade stjscc")
-    torch.save({"format": 2}, folder / "state.pt")
+    newer = pytest.raises(ValueError, match=r"format version 9.*Upgrade stjscc")
+    torch.save({"format": 9}, folder / "state.pt")
     with newer:
         stjscc.train(out=folder, resume=True)
-    (folder / "config.json").write_text(json.dumps({"format": 2}))
+    (folder / "config.json").write_text(json.dumps({"format": 9}))
     with newer:
         stjscc.train(out=folder, resume=True)
     with newer:
         Result.load(folder / "config.json")
-    np.savez("sent.npz", format=2)
+    np.savez("sent.npz", format=9)
     with newer:
         read_agreement([Path("sent.npz")])
-    safetensors.torch.save_file({}, folder / "weights.safetensors", {"stjscc": '{"format": 2}'})
+    safetensors.torch.save_file({}, folder / "weights.safetensors", {"stjscc": '{"format": 9}'})
     with newer:
         stjscc.load(folder)
 

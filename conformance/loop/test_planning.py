@@ -38,7 +38,11 @@ def test_an_edited_configuration_counts_and_options_outrank_it(encoding, run):
     main(["train", "--config", "edited.json", "--seed", "6", "--out", "a"])
     model = stjscc.load("a")
     assert model.trained_for == {Setting("multiplexing", ratio="1/4"): (-3, 4)}
-    assert (len(model.trunks[0].decoder), stored("a")["steps"], stored("a")["seed"]) == (2, 2, 6)
+    assert (len(model.networks[0].decoder.blocks), stored("a")["steps"], stored("a")["seed"]) == (
+        2,
+        2,
+        6,
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,17 +85,16 @@ def test_turns_of_auto_go_to_each_of_its_schemes(cifar):
     assert [setting["turns"] for setting in stored("b")["settings"]] == [3, 3]
 
 
-def test_fine_tuning_starts_from_the_weights_and_adds_a_head(cifar):
+def test_fine_tuning_starts_from_the_weights_for_any_setting(cifar):
     common = f"train --weights shipped --data {cifar} --batch-size 4 --steps 1"
     main(f"{common} --scheme alamouti --out same".split())
-    main(f"{common} --ratio 1/4 --out wider".split())
+    main(f"{common} --ratio 1/3 --out wider".split())
     shipped, same, wider = map(stjscc.load, ("shipped", "same", "wider"))
     assert stjscc.evaluate(same, Setting(), cifar, 13).points[0].psnr_db > 27
-    assert list(wider.trained_for) == [Setting(ratio="1/4")]
-    assert len(wider.heads) == len(shipped.heads) + 1
-    torch.testing.assert_close(
-        wider.trunks.state_dict(), shipped.trunks.state_dict(), rtol=0, atol=0.01
-    )
+    assert list(wider.trained_for) == [Setting(ratio="1/3")]
+    assert shipped.model_card.envelope
+    assert not wider.model_card.envelope
+    torch.testing.assert_close(wider.state_dict(), shipped.state_dict(), rtol=0, atol=0.01)
     assert stjscc.train(out="wider", resume=True, steps=2).metrics[-1]["step"] == 2
     with pytest.raises(ValueError, match="weights decide the model"):
         stjscc.train("paper", weights="shipped")

@@ -124,7 +124,7 @@ def test_one_model_for_several_settings_and_then_fine_tuned(cifar):
     ranges = {SETTING: (9, 17), Setting("multiplexing", nt=3, nr=1): (2, 10)}
     model = stjscc.load(stjscc.train("compact", ranges, cifar, steps=4, width=32, **SMALL).folder)
     assert model.trained_for == ranges
-    assert all(head.decoder_skip.weight.any() for head in model.heads)  # they start at zero
+    assert model.networks[0].decoder.linear.weight[:, :36].any(dim=(0, 2, 3)).all()  # from zero
     stjscc.train(model, SETTING, cifar, snr_db=5, steps=1, out="tuned", **SMALL)
     assert stjscc.load("tuned").trained_for == {SETTING: (5, 5)}
     assert stjscc.train(out="tuned", resume=True, steps=2).metrics[-1]["step"] == 2

@@ -9,6 +9,7 @@ from stjscc import CompactModel, PaperModel, Setting, fast
 from stjscc.training import hardware
 from stjscc.training.link.model import repeated_layers
 from stjscc.training.models import patches, weights
+from stjscc.training.models.compact_1.model import FirstCompactModel
 from stjscc.training.reproduce.published import learned_curves
 
 each_model = pytest.mark.parametrize("kind", [CompactModel, PaperModel])
@@ -16,7 +17,7 @@ MULTIPLEXING = Setting("multiplexing")
 
 
 def narrow(kind, settings):
-    return randomized(kind(settings, width=32 if kind is CompactModel else 8))
+    return randomized(kind(settings, width=8 if kind is PaperModel else 32))
 
 
 def through(model, setting, images, snr_db=10.0):
@@ -32,7 +33,7 @@ def gradients(model, setting, images, dtype=torch.float32):
     with torch.autocast(images.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
         received = through(model.train(), setting, images)[1]
     loss = (received - images).square().mean()
-    trained = [p for name, p in model.named_parameters() if not name.endswith("log_frequency")]
+    trained = [p for name, p in model.named_parameters() if ".forecast." not in name]
     return received, torch.autograd.grad(loss, trained)
 
 
@@ -89,6 +90,19 @@ def test_a_photo_keeps_its_size_and_pays_for_its_padding():
         assert result.true_ratio == pytest.approx(952 / 950 / 8)
 
 
+@pytest.mark.parametrize("kind", [CompactModel, FirstCompactModel, PaperModel])
+@pytest.mark.parametrize("setting", [Setting(), MULTIPLEXING], ids=str)
+def test_equal_matrices_for_each_block_give_the_flat_result(kind, setting):
+    model, images = narrow(kind, setting), torch.rand(2, 3, 20, 36)
+    S, H = model.transmit(images, setting, 10), fast.draw_channel(2, 2, batch=[2])
+    Y = fast.apply_channel(S, H, 10, fast.draw_noise(S.shape))
+    flat, wide = (
+        model.receive(Y, each, setting, 10, size=(20, 36))
+        for each in (H, H[:, None].repeat(1, 7, 1, 1))
+    )
+    assert_close(wide, flat, atol=1e-4, rtol=0)
+
+
 @each_model
 def test_an_image_is_sent_the_same_alone_and_among_others(kind):
     model, images, snrs = (
@@ -102,8 +116,8 @@ def test_an_image_is_sent_the_same_alone_and_among_others(kind):
 
 
 def test_attention_stays_within_its_window():
-    block = narrow(CompactModel, Setting()).trunks[0].encoder[1]
-    tokens, condition = torch.randn(2, 16, 19, 32), torch.randn(2, 32)
+    block = narrow(CompactModel, Setting()).networks[0].encoder.blocks[1]
+    tokens, condition = torch.randn(2, 16, 19, 32), torch.randn(2, 64)
     assert_close(block(tokens, condition)[:, 8:, 8:16], block(tokens[:, 8:, 8:16], condition))
 
 

@@ -92,16 +92,16 @@ def test_joined_runs_serve_as_each_did(small, tolerance, run, learned, cifar):
     assert stjscc.send(torch.rand(3, 8, 8), model=joined).setting == ALAMOUTI
 
 
-def test_fine_tuning_a_joined_model_trains_the_trunks_that_it_uses(run, learned, cifar):
+def test_fine_tuning_a_joined_model_trains_the_networks_that_it_uses(run, learned, cifar):
     stjscc.join([run.folder, learned], "both.safetensors", cifar, limit=2)
     before, wider = stjscc.load("both.safetensors"), replace(LEARNED, nr=4)
     stjscc.train(weights="both.safetensors", setting=wider, data=cifar, steps=2, out="a", **SMALL)
     after = stjscc.load("a")
-    assert_close(after.trunks[0].state_dict(), before.trunks[0].state_dict(), rtol=0, atol=0)
-    assert not torch.equal(*(m.trunks[1].encoder[0].up.weight for m in (before, after)))
+    assert_close(after.networks[0].state_dict(), before.networks[0].state_dict(), rtol=0, atol=0)
+    assert not torch.equal(*(m.networks[1].encoder.blocks[0].up.weight for m in (before, after)))
     assert_close(after.code_for(wider).columns, before.code_for(LEARNED).columns, rtol=0, atol=1e-3)
     stjscc.join(["a"], "lean.safetensors", cifar)
-    assert len(stjscc.load("lean.safetensors").trunks) == 1
+    assert len(stjscc.load("lean.safetensors").networks) == 1
 
 
 def test_of_two_runs_for_a_setting_the_later_counts(run, cifar):
@@ -110,6 +110,16 @@ def test_of_two_runs_for_a_setting_the_later_counts(run, cifar):
     stjscc.join([run.folder, "a"], "theirs.safetensors", cifar)
     assert_close(stjscc.load("ours.safetensors").state_dict(), run.model.state_dict())
     assert_close(stjscc.load("theirs.safetensors").state_dict(), fresh.model.state_dict())
+
+
+def test_a_run_joined_to_the_shipped_model_leaves_it_the_other_links(cifar):
+    wide = Setting(ratio="1/4")
+    tuned = stjscc.train(weights="shipped", setting=wide, data=cifar, steps=1, out="a", **SMALL)
+    stjscc.join(["shipped", "a"], "both.safetensors", cifar, limit=1)
+    joined, shipped = stjscc.load("both.safetensors"), stjscc.load()
+    for setting, model in (wide, tuned.model), (Setting("multiplexing", 4, 4, "1/12"), shipped):
+        ours, theirs = (stjscc.evaluate(m, setting, cifar, 13, limit=2) for m in (joined, model))
+        assert ours.curve == theirs.curve
 
 
 def test_joining_refuses_what_it_cannot_keep(run, cifar):

@@ -6,7 +6,7 @@ from matplotlib.patches import Patch
 
 from ..link.setting import AUTO, Setting
 from ..models.base import BuiltInModel
-from ..models.selection import choose
+from ..models.selection import choose, contests
 from .curves import COLOURS, label_axes, plain
 
 _STEP_DB = 0.25
@@ -14,7 +14,7 @@ _STEP_DB = 0.25
 
 def scheme_map(model: BuiltInModel) -> Figure:
     """Draw a bar for each link with rival schemes, coloured by the best one at each SNR."""
-    curves = model.model_card.validated
+    curves = contests(model.trained_for)
     links = {Setting(AUTO, s.nt, s.nr, s.ratio): curve for s, curve in curves.items()}
     if not links:
         raise ValueError("these weights have no two schemes for the same antennas and ratio.")

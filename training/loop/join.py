@@ -13,7 +13,6 @@ from ..formats.atomic import StrPath
 from ..models import weights
 from ..models.card import channel_of
 from ..models.compact.merging import merge
-from ..models.photo.model import PhotoModel
 
 
 def join(
@@ -41,7 +40,7 @@ def join(
     if out.exists():
         raise FileExistsError(f"{out} exists. Choose another name.")
     models = [weights.load(run) for run in runs]
-    if len(models) == 1 and isinstance(models[0], PhotoModel):  # it has one network for all
+    if len(models) == 1 and models[0].model_card.envelope:  # it serves all, and chooses by itself
         weights.save(models[0], out, small=small)
         return
     model = merge(models).to(hardware.pick_device(device))

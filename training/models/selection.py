@@ -1,4 +1,4 @@
-"""The scheme `auto`: of those that weights support, the best one on validation images."""
+"""The scheme `auto`: of those that weights serve, the one that does best on a channel."""
 
 import math
 from collections.abc import Iterable
@@ -28,18 +28,20 @@ def choose(
 ) -> Setting:
     """Return a setting as it is or, for `auto`, with the model's best scheme on a channel.
 
-    Each scheme's errors after equalising follow from the channel's statistics. The photo model
-    plans a typical photo for them. For other models they are looked up on the validation curves.
+    Each scheme's errors after equalising follow from the channel's statistics. Weights for every
+    link forecast what they make of those. For others they are looked up on the validation curves.
     """
     if setting.scheme != AUTO:
         return setting
-    if isinstance(model, PhotoModel | CompactModel) and model.model_card.envelope:
+    card = card_of(model)
+    has_curves = any((s.nt, s.ratio) == (setting.nt, setting.ratio) for s in card.validated)
+    if isinstance(model, PhotoModel | CompactModel) and card.envelope and not has_curves:
         told = model.for_channel(channel)
         return max(_rivals(model, setting, channel), key=lambda each: told.merit(each, snr_db))
     rivals = supported(model, setting)
     if len(rivals) == 1:
         return rivals[0]
-    return max(rivals, key=lambda each: _expected_psnr(card_of(model), each, snr_db, channel))
+    return max(rivals, key=lambda each: _expected_psnr(card, each, snr_db, channel))
 
 
 def supported(model: nn.Module, link: Setting) -> list[Setting]:
@@ -47,7 +49,8 @@ def supported(model: nn.Module, link: Setting) -> list[Setting]:
     card = card_of(model)
     if card.envelope and isinstance(model, BuiltInModel):
         served, refusals = [], []
-        for each in _usual(link):
+        learned = [s for s in _possible(link, card.trained_for) if s.rate or s in card.trained_for]
+        for each in dict.fromkeys([*learned, *_usual(link)]):
             try:
                 model.check_setting(each)
                 served.append(each)

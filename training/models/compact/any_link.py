@@ -93,7 +93,9 @@ class AnyLink(nn.Module):
         families: dict[tuple[Setting, Channel], int] = {}
         rows = []
         for setting, channel, snrs, _ in links:
-            family = families.setdefault((replace(setting, ratio=Fraction(1)), channel), len(families))
+            family = families.setdefault(
+                (replace(setting, ratio=Fraction(1)), channel), len(families)
+            )
             if 2 * setting.code.m > _BLOCK and not setting.code.is_orthogonal:
                 raise ValueError(f"{setting} couples more than {MOST_COUPLED} symbols.")
             rows.append([family, setting.values_per_patch, *snrs])
