@@ -12,11 +12,11 @@ from ...link.channel import Channel
 from ...link.setting import Setting, Size
 from ..card import Colour
 from .operating_point import OperatingPoint
+from .scaling import blocks_of
 from .streams import Heard, Streams
 from .thumbnail import Thumbnail
-from .transform import BLOCK
 
-_FIELDS = struct.Struct("<bbbBbbhbbI")
+_FIELDS = struct.Struct("<bbbBBbbhbbI")
 HEADER_BOOST_DB = 3.0
 _LEAST_FOR_BITS = 256  # channel uses
 
@@ -26,6 +26,7 @@ class Header(NamedTuple):
 
     Attributes:
         cut, water, price: The networks' operating point, in eighths of an octave.
+        halvings: Of the picture's sides, before it was coded.
         mcs: The index of the payload's scheme.
         boost: The payload's power, in quarters of a dB.
         rest: The level of what quantising leaves of the strongest coefficients.
@@ -36,6 +37,7 @@ class Header(NamedTuple):
     cut: int
     water: int
     price: int
+    halvings: int = 0
     mcs: int = 0
     boost: int = 0
     rest: int = 127
@@ -58,7 +60,7 @@ class Frame:
     def __init__(
         self, setting: Setting, channel: Channel, size: Size, colour: Colour, *, has_bits: bool
     ) -> None:
-        self.k, self.grid = setting.uses_granted(size), (-(-size[0] // BLOCK), -(-size[1] // BLOCK))
+        self.k, self.size = setting.uses_granted(size), size
         self.analogue = Streams.analogue(setting, channel)
         self.protected = Streams.protected(setting, channel)
         slots = self.protected.code.slots
@@ -66,7 +68,7 @@ class Frame:
             raise ValueError(f"{setting} leaves {size[1]}×{size[0]} pixels less than one block.")
         has_bits = has_bits and self.k >= _LEAST_FOR_BITS
         uses = (32 + self.k // 200 if has_bits else self.k) // slots * slots
-        self.thumbnail = Thumbnail(self.grid, self.protected, uses, colour)
+        self.thumbnail = Thumbnail(blocks_of(size), self.protected, uses, colour)
         self.room = self.k - uses
 
     def uses(self, size: int, mcs: Mcs) -> int:

@@ -101,7 +101,7 @@ class PhotoModel(BuiltInModel):
                 lost.append(image is None)
                 if image is None:
                     image = receive_thumbnail(self._frame(setting, size, heard.snr_db), heard)
-                images.append(image[0, :, : size[0], : size[1]].clamp_(0, 1))
+                images.append(image[0].clamp_(0, 1))
         return _batch(images).to(Y.device), torch.tensor(lost, device=Y.device)
 
     def allocation(self, image: Tensor, setting: Setting, snr_db: float) -> Tensor:

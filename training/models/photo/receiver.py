@@ -11,13 +11,14 @@ from .frame import Frame
 from .hyperprior import SIDE
 from .networks import Networks
 from .quantiser import Quantiser
+from .scaling import halved, resize
 from .streams import Heard
 from .tiled import Tiled
 from .transform import BLOCK, to_images
 
 
 def receive(networks: Networks, frame: Frame, heard: Heard) -> Tensor | None:
-    """Return the padded image, or None if the header or the bits are lost."""
+    """Return the image, or None if the header or the bits are lost."""
     if not (found := frame.find_header(heard)):
         return None
     header, start = found
@@ -27,10 +28,10 @@ def receive(networks: Networks, frame: Frame, heard: Heard) -> Tensor | None:
         return None
     start += frame.uses(header.size, mcs)
 
-    decoder, tiled = entropy.Decoder(payload), Tiled(networks, frame.grid)
-    side = torch.zeros(1, *frame.grid, SIDE)
+    decoder, tiled = entropy.Decoder(payload), Tiled(networks, halved(frame.size, header.halvings))
+    side = torch.zeros(1, *tiled.grid, SIDE)
     if payload:
-        side = decoder.side(networks.context, frame.grid, header.point().conditions())
+        side = decoder.side(networks.context, tiled.grid, header.point().conditions())
     levels, means = tiled.predict(side, header)
     quantiser = Quantiser(levels, header.rest)
     analogue = Analogue(levels, frame.analogue, frame.room - start)
@@ -38,10 +39,12 @@ def receive(networks: Networks, frame: Frame, heard: Heard) -> Tensor | None:
         heard.part(start), PowerLaw(header.slope, header.noise, header.tilt)
     )
     quantiser.restore(residuals, decoder.indices(quantiser.scales))
-    return tiled.synthesise(residuals.view(levels.shape), means, errors.view(levels.shape), header)
+    image = tiled.synthesise(residuals.view(levels.shape), means, errors.view(levels.shape), header)
+    return resize(image, frame.size)
 
 
 def receive_thumbnail(frame: Frame, heard: Heard) -> Tensor:
-    """Return the padded image that needs no bits."""
+    """Return the image that needs no bits."""
     small = to_images(frame.thumbnail.receive(heard.part(frame.room)))
-    return functional.interpolate(small, scale_factor=BLOCK, mode="bicubic")
+    padded = functional.interpolate(small, scale_factor=BLOCK, mode="bicubic")
+    return padded[..., : frame.size[0], : frame.size[1]]

@@ -14,6 +14,7 @@ from .frame import Header
 from .hyperprior import PREDICTED, REACH, SIDE
 from .levels import to_levels
 from .networks import Networks
+from .scaling import blocks_of
 from .transform import BLOCK, COEFFICIENTS, to_images, to_planes
 
 _TILE = 48  # blocks a side
@@ -23,9 +24,9 @@ _REFINER_REACH = 2  # blocks; what lies further has no visible effect
 class Tiled:
     """Grids of blocks are (1, rows, columns, ...) throughout."""
 
-    def __init__(self, networks: Networks, grid: Size) -> None:
-        self.networks, self.grid, self.device = networks, grid, device_of(networks)
-        self.basis = networks.transform()
+    def __init__(self, networks: Networks, size: Size) -> None:
+        self.networks, self.device, self.basis = networks, device_of(networks), networks.transform()
+        self.size, self.grid = size, blocks_of(size)
 
     def analyse(self, image: Tensor) -> Tensor:
         """Return a (1, 3, H, W) image's coefficients."""
@@ -85,7 +86,7 @@ class Tiled:
     def synthesise(
         self, residuals: Tensor, means: Callable[[Window], Tensor], errors: Tensor, header: Header
     ) -> Tensor:
-        """Return the padded image for estimates of those."""
+        """Return the image for estimates of those."""
         point = header.point(self.device)
         image = torch.empty(1, 3, *(BLOCK * n for n in self.grid))
         for tile, around, inside in tiles(self.grid, _TILE, _REFINER_REACH):
@@ -95,7 +96,7 @@ class Tiled:
             )
             planes = self.basis.synthesise(refined * point.log_cut.exp2())
             image[:, :, *_in_pixels(tile)] = to_images(planes[:, :, *_in_pixels(inside)])
-        return image
+        return image[..., : self.size[0], : self.size[1]]
 
     def _fill(self, out: Tensor, network: Callable[[Window], Tensor], reach: int) -> Tensor:
         for tile, around, inside in tiles(self.grid, _TILE, reach):

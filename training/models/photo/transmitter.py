@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ...digital import MCS
 from ..patches import Window
@@ -17,6 +18,7 @@ from .networks import Networks
 from .operating_point import OperatingPoint, quantisation_spread
 from .planning import Outlook, Plan, plan
 from .quantiser import Quantiser
+from .scaling import blocks_of, halved, resize
 from .surrogate import expected_errors
 from .tiled import Tiled
 from .transform import BLOCK, COEFFICIENTS, MEANS
@@ -25,6 +27,7 @@ _ROUNDS = 2  # of the search for the operating point
 _SAMPLE_SIDE, _SAMPLE_COUNT = 12, 4  # it looks at up to 4×4 pieces of 12×12 blocks
 _SIDE_BITS = 8.0  # of a block, as a first guess
 _FIRST_BLOCK_BITS = 128  # with the CRC and the range coder's last word
+_HALVE_ABOVE = -12  # a cut at which the finer half of the waves has next to nothing left
 _RANGES = (-72, 0), (-72, -1), (-24, 80)  # of the header's cut, water and price
 
 
@@ -33,7 +36,7 @@ class Transmitter:
 
     def __init__(self, networks: Networks, frame: Frame, outlook: Outlook, image: Tensor) -> None:
         self.networks, self.frame, self.outlook = networks, frame, outlook
-        self.tiled = Tiled(networks, frame.grid)
+        self.image, self.tiled = image, Tiled(networks, frame.size)
         self.coefficients = self.tiled.analyse(image)
         self.values: Analogue | None = None
 
@@ -49,7 +52,12 @@ class Transmitter:
         uses = frame.room - start
         # The header's own power is not known before it is written, so it gets some to spare.
         energy = frame.room - 1.25 * start * 10 ** (HEADER_BOOST_DB / 10)
-        header = self._search(uses, energy)
+        header, halvings = self._search(uses, energy), 0
+        while header.cut > _HALVE_ABOVE and max(self.tiled.grid) > 2:
+            halvings += 1
+            self.tiled = Tiled(self.networks, halved(frame.size, halvings))
+            self.coefficients = self.tiled.analyse(resize(self.image, self.tiled.size))
+            header = self._search(uses, energy)
         # If the bits do not fit, make them dearer. In the end there are none, and that fits.
         for attempt in range(5, -1, -1):
             if parts := self._encode(header, uses, energy, has_bits=attempt > 0):
@@ -57,7 +65,7 @@ class Transmitter:
             header = _bounded(header.cut + 2, header.water, header.price + 8)
         assert parts
         header, payload, analogue = parts
-        S[:, :start] = frame.send_header(header, mcs)
+        S[:, :start] = frame.send_header(header._replace(halvings=halvings), mcs)
         for part in (payload, analogue):
             S[:, start : start + part.shape[1]] = part
             start += part.shape[1]
@@ -65,14 +73,16 @@ class Transmitter:
 
     def uses_per_pixel(self) -> Tensor:
         """Return where that transmission's analogue values came from, (rows, columns)."""
-        counts = torch.zeros(math.prod(self.frame.grid))
+        counts = torch.zeros(math.prod(self.tiled.grid))
         for places in strongest(self.values.levels, self.values.count) if self.values else ():
             counts += torch.bincount(places // COEFFICIENTS, minlength=len(counts))
-        return counts.view(self.frame.grid) / (self.outlook.values_per_use * BLOCK**2)
+        pixels = math.prod(self.frame.size) / math.prod(self.tiled.size) * BLOCK**2
+        uses = counts.view(1, 1, *self.tiled.grid) / (self.outlook.values_per_use * pixels)
+        return functional.interpolate(uses, blocks_of(self.frame.size))[0, 0]
 
     def _search(self, uses: int, energy: float) -> Header:
         """Find the operating point at which the picture fills the link, on a sample of it."""
-        sample, blocks = _sample(self.coefficients), math.prod(self.frame.grid)
+        sample, blocks = _sample(self.coefficients), math.prod(self.tiled.grid)
         share = sample[..., 0].numel() / blocks
         header = Header(-40, -20, 0)
         # The coefficients' own sizes stand in for their spreads at first.
@@ -97,7 +107,7 @@ class Transmitter:
     ) -> tuple[Header, Tensor, Tensor] | None:
         """Return the whole header, and the bits' and the analogue samples, if the bits fit."""
         frame, tiled, point = self.frame, self.tiled, header.point(self.tiled.device)
-        side, bits = torch.zeros(1, *frame.grid, SIDE), 0.0
+        side, bits = torch.zeros(1, *tiled.grid, SIDE), 0.0
         if has_bits:
             side = tiled.describe(self.coefficients, header)
             there = side.to(tiled.device)
