@@ -13,7 +13,7 @@ from torch.testing import assert_close
 import stjscc
 from stjscc import Channel, Result, Setting, fast
 from stjscc.training.cli import main
-from stjscc.training.data import arrays
+from stjscc.training.data import channel_files
 from stjscc.training.link.draws import BatchDraws
 
 MULTIPLEXING = Setting("multiplexing")
@@ -71,7 +71,7 @@ def test_a_file_as_others_save_it_gives_the_same_channels(saved, measured):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (np.ones((2, 2)), r"shape \(N, Nr, Nt\), not float64 \(2, 2\)"),
+        (np.ones((2, 2)), r"or \(N, Nr, Nt\), not float64 \(2, 2\)"),
         (np.ones((2, 2, 50)), r"has the shape \(2, 2, 50\).*\(N, 2, 2\)"),
         (np.ones((0, 2, 2)), r"\(0, 2, 2\)"),
         (
@@ -84,7 +84,7 @@ def test_a_file_as_others_save_it_gives_the_same_channels(saved, measured):
     ],
 )
 def test_a_wrong_file_is_named_before_training(content, message, monkeypatch):
-    monkeypatch.setattr(arrays, "MAX_ENTRIES", 1000)
+    monkeypatch.setattr(channel_files, "MAX_ENTRIES", 1000)
     np.save("bad.npy", content)
     with pytest.raises(ValueError, match=rf"bad\.npy.*{message}"):
         stjscc.train(channel=Channel(matrices="bad.npy"), steps=1, out="a")

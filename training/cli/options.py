@@ -66,41 +66,69 @@ class SettingOptions:
         return Setting(**defaults | self.given)
 
 
+_IN_PYTHON = {
+    "delay_spread": "delay_spread_ns",
+    "speed": "speed_kmh",
+    "carrier": "carrier_ghz",
+    "spacing": "spacing_khz",
+    "rician_k": "rician_k_db",
+    "channels": "matrices",
+    "channel_axes": "axes",
+    "channel_variable": "variable",
+    "channel_scaling": "scaling",
+}
+
+
 @Parameter(name="*", group="Channel")
 @dataclass(frozen=True, kw_only=True)
 class ChannelOptions:
-    """What differs from independent Rayleigh fading that the receiver knows exactly.
+    """What differs from slow, independent Rayleigh fading that only the receiver knows.
 
     Attributes:
-        fading: slow for one H an image, or fast for one a block. [default: slow]
-        coherence: The blocks that fast fading keeps each H for. [default: 1]
-        csit: The transmitter knows H, and sends on its strongest beams.
+        fading: slow for one H an image, fast for one a block, or a 3GPP model on an OFDM grid:
+            tdl-a to tdl-e, or cdl-a to cdl-e. [default: slow]
+        coherence: The blocks for which fast fading keeps each H. [default: 1]
+        delay_spread: Of a 3GPP model, in ns. [default: 100]
+        speed: The receiver's, in km/h. [default: 0]
+        carrier: In GHz. [default: 3.5]
+        subcarriers: How many the grid has. [default: 612]
+        spacing: Between subcarriers, in kHz. [default: 30]
+        csit: The transmitter knows H too, and sends on its strongest beams.
         pilots: Estimate H from so many extra channel uses or, for photos, a share such as 2%.
         correlation: Between neighbouring antennas at each end, from 0 to below 1.
         rician_k: The power of a line of sight over that of the scattered paths, in dB.
         awgn: No fading, and one antenna at each end.
-        channels: Draw H from this .npy file of shape (N, Nr, Nt), scaled to unit mean power.
+        channels: Draw H from this .npy, .npz or .mat file, (N, Nr, Nt) or (N, G, Nr, Nt).
+        channel_axes: The file's order of axes; DeepMIMO's is n,nr,nt,g. [default: n,g,nr,nt]
+        channel_variable: Which of the file's arrays to read, if several could be meant.
+        channel_scaling: Scale the whole set, or each draw, to unit mean power. [default: set]
+        skip_blocked: Leave out the file's draws that are all zeros.
     """
 
     fading: str | None = None
     coherence: int | None = None
+    delay_spread: float | None = None
+    speed: float | None = None
+    carrier: float | None = None
+    subcarriers: int | None = None
+    spacing: float | None = None
     csit: bool = False
     pilots: str | None = None
     correlation: float | None = None
     rician_k: float | None = None
     awgn: bool = False
     channels: Path | None = None
+    channel_axes: str | None = None
+    channel_variable: str | None = None
+    channel_scaling: Literal["set", "draw"] | None = None
+    skip_blocked: bool = False
 
     def resolve(self, base: "Channel | None" = None) -> "Channel":
         """Return the channel, with what was left out taken from `base`."""
         from ..link.channel import RAYLEIGH
 
-        given: dict[str, Any] = {
-            "pilots": self.pilots, "correlation": self.correlation, "rician_k_db": self.rician_k,
-            "awgn": self.awgn or None, "matrices": self.channels, "csit": self.csit or None,
-            "fading": self.fading, "coherence": self.coherence,
-        }  # fmt: skip
-        return replace(base or RAYLEIGH, **{n: v for n, v in given.items() if v is not None})
+        typed = {n: v for n, v in vars(self).items() if v is not None and v is not False}
+        return replace(base or RAYLEIGH, **{_IN_PYTHON.get(n, n): v for n, v in typed.items()})
 
     def antennas(self, setting: SettingOptions) -> SettingOptions:
         """Fill in the single antennas that AWGN implies."""

@@ -1,12 +1,16 @@
-"""Users' `.npy` files: 8-bit images, and channel matrices."""
+"""Users' arrays, in `.npy`, `.npz` and MATLAB files."""
 
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-
-MAX_ENTRIES = 2**26
+from scipy.io import matlab
 
 
 def read_images(path: Path) -> NDArray[np.uint8]:
@@ -21,25 +25,85 @@ def read_images(path: Path) -> NDArray[np.uint8]:
     return array if first else array.transpose(0, 3, 1, 2)
 
 
-def read_matrices(path: Path) -> tuple[NDArray[np.complex64], float]:
-    """Return (N, Nr, Nt) channels at unit mean power, and the one factor that took them there."""
-    array = _open(path)
-    if array.dtype.kind not in "iufc" or array.ndim != 3 or not array.size:
-        raise ValueError(
-            f"{path} must hold complex matrices of shape (N, Nr, Nt), "
-            f"not {array.dtype} {array.shape}."
-        )
-    if array.size > MAX_ENTRIES:
-        raise ValueError(f"{path} has {array.size:,} entries, past the limit of {MAX_ENTRIES:,}.")
-    matrices = np.array(array, np.complex128, order="C")
-    if (bad := np.flatnonzero(~np.isfinite(matrices).all((1, 2)))).size:
-        raise ValueError(
-            f"{path} holds NaN or infinite values in {bad.size} of its matrices, first at {bad[0]}."
-        )
-    power = np.vdot(matrices, matrices).real / matrices.size
-    if not 0 < power < np.inf:
-        raise ValueError(f"{path} has a mean power of {power:g}, which cannot be scaled to 1.")
-    return (matrices * power**-0.5).astype(np.complex64), float(power**-0.5)
+def read_array(path: Path, variable: str | None, most: int) -> NDArray[Any]:
+    """Return a file's array of up to `most` entries: the named one, or the only one of 3 axes or more."""
+    if path.suffix.lower() not in _ARCHIVES:
+        if variable is not None:
+            raise ValueError(f"{path} holds one array without a name, so it has no {variable}.")
+        array = _open(path)
+        _check_size(path, array.shape, most)
+        return array
+    with path.open("rb") as file:
+        with _named(path):
+            shapes, load = _ARCHIVES[path.suffix.lower()](file)
+        names = [name for name, shape in shapes.items() if len(shape) > 2] or list(shapes)
+        if variable is None and len(names) == 1:
+            variable = names[0]
+        if variable is None or variable not in shapes:
+            held = ", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "no array"
+            raise ValueError(f"{path} holds {held}. Name the channels with --channel-variable.")
+        _check_size(path, shapes[variable], most)
+        with _named(path):
+            return np.asarray(load(variable))
+
+
+_Contents = tuple[dict[str, tuple[int, ...]], Callable[[str], Any]]
+"""Each variable's shape, and a function that loads one."""
+
+
+def _npz_contents(file: BinaryIO) -> _Contents:
+    shapes, archive = {}, zipfile.ZipFile(file)
+    for name in archive.namelist():
+        with archive.open(name) as member:
+            is_first = np.lib.format.read_magic(member) == (1, 0)
+            read = (
+                np.lib.format.read_array_header_1_0
+                if is_first
+                else np.lib.format.read_array_header_2_0
+            )
+            shapes[name.removesuffix(".npy")] = read(member)[0]
+    return shapes, np.lib.npyio.NpzFile(file).__getitem__
+
+
+def _matlab_contents(file: BinaryIO) -> _Contents:
+    if matlab.matfile_version(file)[0] < 2:
+        shapes = {name: shape for name, shape, _ in matlab.whosmat(file)}
+        return shapes, lambda name: matlab.loadmat(file, variable_names=[name])[name]
+
+    import h5py  # version 7.3 is HDF5, with the axes in reverse and complex values as pairs
+
+    def load(name: str) -> Any:
+        array = stored[name][()].T
+        return array["real"] + 1j * array["imag"] if array.dtype.names else array
+
+    stored = h5py.File(file)
+    return {n: v.shape[::-1] for n, v in stored.items() if isinstance(v, h5py.Dataset)}, load
+
+
+_ARCHIVES = {".npz": _npz_contents, ".mat": _matlab_contents}
+
+
+@contextmanager
+def _named(path: Path) -> Iterator[None]:
+    """Name the file in whatever a reader has against it."""
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        matlab.MatReadError,
+        ValueError,
+        TypeError,
+        IndexError,
+        OSError,
+        EOFError,
+    ) as error:
+        raise ValueError(f"{path} is not a {path.suffix} file of numbers: {error}") from None
+
+
+def _check_size(path: Path, shape: tuple[int, ...], most: int) -> None:
+    if (size := math.prod(shape)) > most:
+        raise ValueError(f"{path} has {size:,} entries, past the limit of {most:,}.")
 
 
 def _open(path: Path) -> NDArray[Any]:

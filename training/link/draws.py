@@ -1,7 +1,7 @@
-"""Where a transmission's random numbers come from. All are independent and CN(0, 1)."""
+"""Where a transmission's random numbers come from. Values are independent and CN(0, 1)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +14,9 @@ from ... import fast
 _AT_A_TIME = 2**20  # values that are drawn in float64 before they are rounded
 _MOST_KEPT = 2**24  # noise samples of one batch
 
+Maker = Callable[[np.random.Generator, int], Tensor]
+"""Makes random values of its own for so many images."""
+
 
 class Draws(Protocol):
     """One realisation of the channel for each image of a batch."""
@@ -23,6 +26,9 @@ class Draws(Protocol):
 
     def fades(self, count: int, nr: int, nt: int) -> Tensor:
         """Return (B, count, Nr, Nt) values, for fading that changes within an image."""
+
+    def made(self, key: Hashable, make: Maker) -> Tensor:
+        """Return (B, ...) values that others draw. They may be kept under `key`."""
 
     def noise(self, nr: int, k: int) -> Tensor:
         """Return the (B, Nr, k) noise on the data."""
@@ -46,6 +52,11 @@ class BatchDraws:
 
     def fades(self, count: int, nr: int, nt: int) -> Tensor:
         return self._fresh(count, nr, nt)
+
+    def made(self, key: Hashable, make: Maker) -> Tensor:
+        device = self.generator.device
+        seed = torch.randint(2**62, (), generator=self.generator, device=device)
+        return make(np.random.default_rng(int(seed)), self.batch).to(device)
 
     def noise(self, nr: int, k: int) -> Tensor:
         return self._fresh(nr, k)
@@ -85,14 +96,27 @@ class SeededDraws:
         if (stream, shape) in self._kept:
             return self._kept[stream, shape]
         parts = np.empty((len(self.indices), 2 * math.prod(shape)), np.float32)
-        for index, row in zip(self.indices, parts, strict=True):
-            generator = np.random.default_rng((self.seed, index, *stream))
+        for generator, row in zip(self._generators(stream), parts, strict=True):
             for start in range(0, len(row), _AT_A_TIME):
                 piece = row[start : start + _AT_A_TIME]
                 piece[:] = generator.normal(scale=np.sqrt(1 / 2), size=len(piece))
-        values = torch.from_numpy(parts.view(np.complex64)).unflatten(1, shape).to(self.device)
-        if always_keep or self.count * values.numel() <= _MOST_KEPT:
-            self._kept[stream, shape] = values
+        values = torch.from_numpy(parts.view(np.complex64)).unflatten(1, shape)
+        return self._keep((stream, shape), values, always=always_keep)
+
+    def made(self, stream: tuple[int, ...], key: Hashable, make: Maker) -> Tensor:
+        """Return what `make` draws from each image's stream, which is kept in the same way."""
+        if (stream, key) in self._kept:
+            return self._kept[stream, key]
+        values = torch.cat([make(generator, 1) for generator in self._generators(stream)])
+        return self._keep((stream, key), values)
+
+    def _generators(self, stream: tuple[int, ...]) -> Iterator[np.random.Generator]:
+        return (np.random.default_rng((self.seed, index, *stream)) for index in self.indices)
+
+    def _keep(self, key: Hashable, values: Tensor, *, always: bool = False) -> Tensor:
+        values = values.to(self.device)
+        if always or self.count * values.numel() <= _MOST_KEPT:
+            self._kept[key] = values
         return values
 
 
@@ -107,8 +131,36 @@ class _Numbered:
     def fades(self, count: int, nr: int, nt: int) -> Tensor:
         return self.source.gaussian((1 + self.number, 2), (count, nr, nt))
 
+    def made(self, key: Hashable, make: Maker) -> Tensor:
+        return self.source.made((1 + self.number, 3), key, make)
+
     def noise(self, nr: int, k: int) -> Tensor:
         return self.source.gaussian((1 + self.number,), (nr, k))
 
     def pilot_noise(self, nr: int, count: int) -> Tensor:
         return self.source.gaussian((1 + self.number, 1), (nr, count))
+
+
+@dataclass(frozen=True)
+class FixedDraws:
+    """The same `count` draws every time, from which to take a channel's statistics."""
+
+    count: int
+
+    def _fixed(self, stream: int, *shape: int) -> Tensor:
+        return SeededDraws(0, range(1)).gaussian((0, stream), (self.count, *shape))[0]
+
+    def fading(self, nr: int, nt: int) -> Tensor:
+        return self._fixed(0, nr, nt)
+
+    def fades(self, count: int, nr: int, nt: int) -> Tensor:
+        return self._fixed(0, count, nr, nt)
+
+    def made(self, key: Hashable, make: Maker) -> Tensor:
+        return make(np.random.default_rng(0), self.count)
+
+    def noise(self, nr: int, k: int) -> Tensor:
+        return self._fixed(1, nr, k)
+
+    def pilot_noise(self, nr: int, count: int) -> Tensor:
+        return self._fixed(2, nr, count)

@@ -1,20 +1,16 @@
 """How H is distributed."""
 
-import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from ... import fast
-from ..data.arrays import read_matrices
 from .draws import Draws
 from .setting import Setting
 
-MOST_ENTRIES = 2**20
-"""Of one image's H. The matrices of a longer transmission repeat, which bounds its memory."""
+_MOST_ENTRIES = 2**20  # of an image's fast fading, which repeats after that to bound its memory
 
 
 class Fading(Protocol):
@@ -43,6 +39,16 @@ class FlatFading(Fading, Protocol):
     def moments(self, nr: int, nt: int) -> tuple[Tensor, ...]:
         """Return H's mean and the covariance of its entries, or nothing if they are Rayleigh's."""
         return ()
+
+
+class WidebandFading(Fading, Protocol):
+    """An H for each block, where blocks fill a grid of rows in time and columns in frequency."""
+
+    def factors(self, setting: Setting, turns: int) -> tuple[Tensor, Tensor]:
+        """Return F for the rows and F for the columns that the first `turns` matrices fill.
+
+        F F† is the covariance of one path's gain along that axis.
+        """
 
 
 @dataclass(frozen=True)
@@ -80,33 +86,6 @@ class NoFading(FlatFading):
             raise ValueError(f"AWGN has one antenna at each end, which {setting} has not.")
 
 
-class Measured(FlatFading):
-    """An even draw from a file's matrices, which are multiplied by `scale` to unit mean power."""
-
-    def __init__(self, path: Path) -> None:
-        matrices, self.scale = read_matrices(path)
-        self.path, self.matrices = path, torch.from_numpy(matrices)
-        self._copies: dict[torch.device, Tensor] = {}
-
-    def __call__(self, rayleigh: Tensor) -> Tensor:
-        if rayleigh.device not in self._copies:  # once: a CUDA graph cannot record the copy
-            self._copies[rayleigh.device] = self.matrices.to(rayleigh.device)
-        matrices = self._copies[rayleigh.device]
-        uniform = rayleigh[..., 0, 0].to(torch.complex128).angle() / (2 * math.pi) + 0.5
-        return matrices[(uniform * len(matrices)).long() % len(matrices)].to(rayleigh.dtype)
-
-    def check(self, setting: Setting) -> None:
-        if (shape := tuple(self.matrices.shape))[1:] != (setting.nr, setting.nt):
-            raise ValueError(
-                f"{self.path} has the shape {shape}, and {setting} needs (N, Nr, Nt) = "
-                f"(N, {setting.nr}, {setting.nt})."
-            )
-
-    def moments(self, nr: int, nt: int) -> tuple[Tensor, ...]:
-        matrices = self.matrices.to(torch.complex128)
-        return matrices.mean(0), torch.atleast_2d(matrices.flatten(1).mT.cov(correction=0))
-
-
 @dataclass(frozen=True)
 class FastFading(Fading):
     """A new draw of some flat fading, a *fade*, for every `coherence` blocks."""
@@ -119,7 +98,7 @@ class FastFading(Fading):
 
     def draw(self, draws: Draws, setting: Setting, k: int) -> Tensor:
         nr, nt = setting.nr, setting.nt
-        blocks = min(setting.blocks(k), MOST_ENTRIES // (nr * nt))
+        blocks = min(setting.blocks(k), _MOST_ENTRIES // (nr * nt))
         return self.hold(self.flat(draws.fades(-(-blocks // self.coherence), nr, nt)), blocks)
 
     def hold(self, fades: Tensor, blocks: int) -> Tensor:

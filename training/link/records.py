@@ -67,13 +67,23 @@ class RangeRecord(SettingRecord, kw_only=True):
 
 
 class ChannelRecord(TypedDict, total=False):
-    """Those of `Channel`'s arguments that are not the default, and a file's scaling factor."""
+    """Those of `Channel`'s arguments that are not the default, and what was found in a file."""
 
     fading: str
     coherence: int
+    delay_spread_ns: float
+    speed_kmh: float
+    carrier_ghz: float
+    subcarriers: int
+    spacing_khz: float
     awgn: bool
     matrices: str
+    axes: str
+    variable: str
+    scaling: str
+    skip_blocked: bool
     scaled_by: float
+    blocked: int
     correlation: float
     rician_k_db: float
     pilots: int | str
@@ -83,9 +93,17 @@ class ChannelRecord(TypedDict, total=False):
 _WORDS = {
     "fading": "{} fading",
     "coherence": "coherence {} blocks",
+    "delay_spread_ns": "delay spread {:g} ns",
+    "speed_kmh": "{:g} km/h",
+    "carrier_ghz": "carrier {:g} GHz",
+    "subcarriers": "{} subcarriers",
+    "spacing_khz": "spacing {:g} kHz",
     "awgn": "AWGN",
     "matrices": "channels from {name}",
+    "variable": "variable {}",
+    "scaling": "each {} scaled",
     "scaled_by": "scaled by {:.4g}",
+    "blocked": "{} blocked ({fate})",
     "correlation": "correlation {:g}",
     "rician_k_db": "Rician K = {:g} dB",
     "pilots": "{} pilots",
@@ -95,5 +113,7 @@ _WORDS = {
 
 def describe_channel(record: ChannelRecord) -> str:
     """Put a channel in words. The default needs none."""
-    present = ((words, record.get(key)) for key, words in _WORDS.items() if key in record)
-    return ", ".join(words.format(value, name=Path(str(value)).name) for words, value in present)
+    name = Path(record.get("matrices", "")).name
+    fate = "left out" if record.get("skip_blocked") else "kept as outages"
+    present = (key for key in _WORDS if key in record)
+    return ", ".join(_WORDS[key].format(record.get(key), name=name, fate=fate) for key in present)
