@@ -88,7 +88,11 @@ def time_link(measure, contender, code, nr, batch, k, backward, device):
 @each_pass
 @pytest.mark.parametrize(
     ("nt", "nr", "batch", "k"),
-    [(2, 2, 32, 384), (2, 2, 1024, 384), (2, 4, 32, 384), (2, 4, 1024, 384), (3, 3, 200, 640)],
+    [
+        *((2, 2, batch, 384) for batch in (32, 48, 1024)),
+        *((2, 4, batch, 384) for batch in (32, 1024)),
+        (3, 3, 200, 640),
+    ],
 )
 def test_multiplexing(measure, contender, nt, nr, batch, k, backward, device):
     code = reference.get_code("multiplexing", nt)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+import stjscc
 from stjscc import fast, reference
 
 PAPER_SCHEMES = [("alamouti", 2), ("ostbc-1/2", 3), ("ostbc-3/4", 3), ("multiplexing", 2)]
@@ -62,3 +63,26 @@ class OwnModel(nn.Module):
     def receive(self, Y, H, setting, snr_db, size):
         z_hat, _ = fast.equalize(setting.code, Y, H, snr_db)
         return self.decoder(fast.to_reals(z_hat).view(len(Y), -1, *setting.grid(size))) + 0.5
+
+
+class Probe(nn.Module):
+    """Sends white symbols, whatever the images are, and keeps what both ends had."""
+
+    def transmit(self, images, setting, snr_db):
+        shape = len(images), setting.latent_length(images.shape[2:])
+        self.z = fast.normalize_power(fast.draw_noise(shape, torch.Generator().manual_seed(0)))
+        self.S = fast.encode(setting.code, self.z)
+        return self.S
+
+    def receive(self, Y, H, setting, snr_db, size):
+        self.Y, self.H = Y, H
+        z_hat, self.error_var = fast.equalize(setting.code, Y, H, snr_db)
+        self.errors = (z_hat - self.z).abs().square()
+        return torch.zeros(len(Y), 3, *size)
+
+    def over(self, channel, setting, snr_db=13, images=100, size=32, **options):
+        """Evaluate in one batch, and keep the result too."""
+        pixels = torch.zeros(images, 3, size, size, dtype=torch.uint8)
+        options = {"batch_size": images, "structural": False} | options
+        self.result = stjscc.evaluate(self, setting, pixels, snr_db, channel=channel, **options)
+        return self

@@ -14,7 +14,7 @@ FAULTS = [
     ("a lost conjugate", "reference/designs.py", "[conj(z) for z in row]", "[z for z in row]"),
     ("a lost conjugate", "reference/paper.py", "np.vdot(y2, h2)", "np.dot(y2, h2)"),
     ("a lost √P", "reference/paper.py", "np.sqrt(P) * m_hat", "m_hat"),
-    ("a lost √P", "fast/receiver.py", " * block_amplitude(snr_db, H, Y)", ""),
+    ("a lost √P", "fast/receiver.py", " * root_power", ""),
     ("a lost √P", "fast/link.py", "(root_power * boost", "(boost"),
     ("(2) as printed", "reference/channel.py", "(snr_db / 10) / nt", "(snr_db / 10) * nt"),
     ("noise too weak", "fast/_kernels.py", "else np.sqrt(-log)", "else np.sqrt(-log / 2)"),

@@ -29,7 +29,7 @@ def draw_halves(
 ) -> Tensor:
     """Draw an even number of real Gaussian values of variance 1/2: the parts of CN(0, 1) values."""
     values = torch.empty(shape, dtype=dtype, device=device)
-    if not _suits_kernels(values):
+    if not suits_kernels(values):
         return torch.normal(
             0, math.sqrt(1 / 2), shape, generator=generator, dtype=dtype, device=device
         )
@@ -44,7 +44,7 @@ def mix_with_noise(A: Tensor, z: Tensor, B: Tensor, generator: torch.Generator |
     """
     a, b = B.shape[-2:]
     if (
-        _suits_kernels(z)
+        suits_kernels(z)
         and a <= _WIDEST
         and all(unpack_dual(operand).tangent is None for operand in (A, z, B))
     ):
@@ -87,7 +87,7 @@ class _Mix(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (A, z, B), (needs_A, needs_z, needs_B, _) = ctx.saved_tensors, ctx.needs_input_grad
         a, for_A, for_z, for_B = A.shape[-1], None, None, None
-        if needs_z and _suits_kernels(grad):
+        if needs_z and suits_kernels(grad):
             for_z = _mix(A.mT, grad, None, ctx.seed)
         elif needs_z:
             for_z = _symbols(transform(A.mT, _rows(grad, a)))
@@ -110,7 +110,8 @@ def _symbols(rows: Tensor) -> Tensor:
     return torch.view_as_complex(rows.reshape(*rows.shape[:-2], math.prod(rows.shape[-2:]) // 2, 2))
 
 
-def _suits_kernels(tensor: Tensor) -> bool:
+def suits_kernels(tensor: Tensor) -> bool:
+    """Say whether a tensor is ordinary float32 on a CPU, and large enough to repay a call."""
     return (
         is_concrete(tensor)
         and tensor.is_cpu

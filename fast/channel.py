@@ -79,12 +79,14 @@ def apply_channel(S: Tensor, H: Tensor, snr_db: SNR, noise: Tensor, slots: int =
 
     If H is (..., G, Nr, Nt), block j meets H[j mod G]: give the code's `slots`, a block's length.
     """
-    channel = real_matrix(H)
+    if H.ndim < 2:
+        raise ValueError(f"H must be (..., Nr, Nt), not {tuple(H.shape)}")
     if S.ndim < 2 or S.shape[-2] != H.shape[-1]:
         raise ValueError(f"S must be (..., {H.shape[-1]}, k) to match H, not {tuple(S.shape)}")
-    per_block = is_per_block(H, noise)
-    gain, uses = block_amplitude(snr_db, H, noise) * channel, to_reals(S.mT)
-    signal = transform_in_turn(gain, uses, slots) if per_block else transform(gain, uses)
+    if is_per_block(H, noise):
+        signal = _in_turn(S, H, slots, amplitude(snr_db, H[..., 0, :, :], S))
+    else:
+        signal = transform(amplitude(snr_db, H, S) * real_matrix(H), to_reals(S.mT))
     shape = (*signal.shape[:-2], H.shape[-2], S.shape[-1])
     if noise.shape != shape:  # broadcasting would give several antennas or images the same noise
         raise ValueError(f"noise must have Y's shape {shape}, not {tuple(noise.shape)}")
@@ -97,3 +99,14 @@ def capacity(H: Tensor, snr_db: SNR) -> Tensor:
     # The real form squares the determinant, and the Cholesky factor takes its root again.
     factor = cholesky(identity(gain) + gain.mT @ gain)
     return factor.diagonal(dim1=-2, dim2=-1).log2().sum(-1).to(H.real.dtype)
+
+
+def _in_turn(S: Tensor, H: Tensor, slots: int, root_power: Tensor | float) -> Tensor:
+    """Return √P H S for G matrices as (..., k, 2 Nr) reals. S is rearranged, as H is the larger."""
+    uses = to_reals(S.mT)
+    uses = uses * (root_power.to(uses.dtype) if isinstance(root_power, Tensor) else root_power)
+    re, im = uses.unflatten(-1, (-1, 2)).unbind(-1)
+    # A row of H's parts times the first of these is a sample's real part, and so on.
+    pairs = torch.stack([torch.stack([re, -im], -1), torch.stack([im, re], -1)], -3)
+    parts = transform_in_turn(to_reals(H), pairs.flatten(-2).flatten(-3, -2), 2 * slots)
+    return parts.unflatten(-2, (-1, 2)).mT.flatten(-2)

@@ -1,11 +1,14 @@
 """Code, channel and equaliser as one layer."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from . import _solving
 from ._gaussian import mix_with_noise
 from ._real import check_symbols, cholesky, identity, is_per_block
-from .channel import SNR, amplitude, apply_channel, draw_channel, draw_noise
+from .channel import SNR, amplitude, apply_channel, block_amplitude, draw_channel, draw_noise
 from .learned import AnyCode
 from .receiver import (
     check_channel,
@@ -68,14 +71,19 @@ class MIMOLink(nn.Module):
         elif H.shape[-2:] != (self.nr, code.nt):
             raise ValueError(f"H must be (..., {self.nr}, {code.nt}), not {tuple(H.shape)}")
         if noise is None and is_per_block(H, z.unsqueeze(-1)):
-            batch = torch.broadcast_shapes(z.shape[:-1], H.shape[:-3])
-            shape = (*batch, self.nr, z.shape[-1] // code.m * code.slots)
-            noise = draw_noise(shape, generator, dtype=z.dtype, device=z.device)
+            return _send_in_turn(code, z, H, snr_db, generator)
         if noise is not None:
-            Y = apply_channel(encode(code, z), H, snr_db, noise, code.slots)
-            return equalize(code, Y, H, snr_db)
+            return _send(code, z, H, snr_db, noise)
 
-        share, colour = fold(code, H, amplitude(snr_db, H, z.unsqueeze(-1)))
+        root_power = amplitude(snr_db, H, z.unsqueeze(-1))
+        if (
+            not code.is_orthogonal
+            and H.ndim == z.ndim + 1
+            and _solving.serves(code, z, H, root_power)
+        ):
+            kept, W, error_var = _solving.filters(code, H, root_power)
+            return mix_with_noise(kept, z, _fewest_columns(W), generator), error_var
+        share, colour = fold(code, H, root_power)
         if z.shape[:-1] != share.shape[:-2]:
             z = z.expand(*torch.broadcast_shapes(z.shape[:-1], share.shape[:-2]), -1)
         z_hat = mix_with_noise(identity(share) - share, z, colour, generator)
@@ -102,10 +110,61 @@ def fold(code: AnyCode, H: Tensor, root_power: Tensor | float) -> tuple[Tensor, 
         return share, share * gain
     gain = root_power * precise_effective_channel(code, H)
     share = unresolved_share(code, gain)
-    colour = mmse_filter(gain, share)
+    return share, _fewest_columns(mmse_filter(gain, share))
+
+
+def _fewest_columns(colour: Tensor) -> Tensor:
+    """Return a matrix that gives white noise the same covariance, and is no wider than square."""
     if colour.shape[-1] <= colour.shape[-2]:
-        return share, colour
+        return colour
     # Any square root of the covariance will do. The floor keeps a singular one factorable.
     covariance = colour @ colour.mT
     floor = 1e-13 * covariance.detach().amax((-2, -1), keepdim=True) + 1e-40
-    return share, cholesky(covariance + floor * identity(covariance))
+    return cholesky(covariance + floor * identity(covariance))
+
+
+def _send(code: AnyCode, z: Tensor, H: Tensor, snr_db: SNR, noise: Tensor) -> tuple[Tensor, Tensor]:
+    return equalize(code, apply_channel(encode(code, z), H, snr_db, noise, code.slots), H, snr_db)
+
+
+def _send_in_turn(
+    code: AnyCode, z: Tensor, H: Tensor, snr_db: SNR, generator: torch.Generator | None
+) -> tuple[Tensor, Tensor]:
+    """Draw the noise at the antennas, since no two blocks need share an equaliser."""
+    root_power = block_amplitude(snr_db, H, z.unsqueeze(-1))
+    snrs = snr_db.shape if isinstance(snr_db, Tensor) else ()
+    batch = torch.broadcast_shapes(z.shape[:-1], H.shape[:-3], snrs)
+    shape = (*batch, z.shape[-1] // code.m, H.shape[-2], code.slots)
+    noise = draw_noise(shape, generator, dtype=z.dtype, device=z.device)
+    if _solving.serves(code, z, H, root_power):
+        return _InOnePass.apply(z, H, to_reals(noise).flatten(-2), code, snr_db, root_power)
+    return _send(code, z, H, snr_db, noise.transpose(-2, -3).flatten(-2))
+
+
+class _InOnePass(torch.autograd.Function):
+    """The wideband link by a kernel. It is symmetric, so z's gradient goes the same way."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, z: Tensor, H: Tensor, noise: Tensor, code: AnyCode, snr_db: SNR, root_power: SNR
+    ) -> tuple[Tensor, Tensor]:
+        z_hat, error_var = _solving.estimate(code, H, root_power, noise, z)
+        ctx.save_for_backward(H)
+        ctx.mark_non_differentiable(error_var)
+        ctx.link, ctx.shape = (code, snr_db, root_power), noise.shape
+        return z_hat, error_var
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        (H,), (code, snr_db, root_power) = ctx.saved_tensors, ctx.link
+        if _solving.serves(code, grad, H, root_power):
+            for_z = _InOnePass.apply(
+                grad, H, torch.zeros(ctx.shape, dtype=torch.float32), *ctx.link
+            )[0]
+        else:
+            with torch.enable_grad():  # torch's own backward pass takes any kind of gradient
+                z = H.new_zeros(*ctx.shape[:-2], ctx.shape[-2] * code.m).requires_grad_()
+                silence = H.new_zeros(*ctx.shape[:-2], H.shape[-2], ctx.shape[-2] * code.slots)
+                z_hat = _send(code, z, H, snr_db, silence)[0]
+            (for_z,) = torch.autograd.grad(z_hat, z, grad, create_graph=torch.is_grad_enabled())
+        return for_z, None, None, None, None, None

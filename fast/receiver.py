@@ -8,6 +8,7 @@ already 3% off at 60 dB. Only the finished filter meets Y, in Y's precision.
 import torch
 from torch import Tensor
 
+from . import _solving
 from ._real import identity, is_per_block, real_dtype, table, transform, transform_in_turn
 from .channel import SNR, amplitude, block_amplitude
 from .learned import AnyCode
@@ -21,7 +22,8 @@ def effective_channel(code: AnyCode, H: Tensor) -> Tensor:
 
 def combine(code: AnyCode, Y: Tensor, H: Tensor) -> Tensor:
     """Apply the matched filter H_effᵀ to each block of Y, (15). The result is (..., l)."""
-    return _filter(code, precise_effective_channel(code, H).mT, Y, H)
+    matched = precise_effective_channel(code, H).mT
+    return _filter(matched, to_blocks(code, Y, H), is_per_block(H, Y))
 
 
 def error_covariance(code: AnyCode, H: Tensor, snr_db: SNR) -> Tensor:
@@ -40,10 +42,15 @@ def equalize(code: AnyCode, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, 
     a block, and all blocks of an image share it; with an H for each block it is (..., G, m).
     The estimate is biased toward zero.
     """
-    gain = precise_effective_channel(code, H) * block_amplitude(snr_db, H, Y)
+    check_channel(code, H)
+    root_power, per_block = block_amplitude(snr_db, H, Y), is_per_block(H, Y)
+    y = to_blocks(code, Y, H)
+    if per_block and _solving.serves(code, y.flatten(-2), H, root_power, y):
+        return _solving.estimate(code, H, root_power, y)
+    gain = precise_effective_channel(code, H) * root_power
     share = unresolved_share(code, gain)
-    z_hat = _filter(code, mmse_filter(gain, share), Y, H)
-    return z_hat, error_variance(code, share, z_hat, is_per_block(H, Y))
+    z_hat = _filter(mmse_filter(gain, share), y, per_block)
+    return z_hat, error_variance(code, share, z_hat, per_block)
 
 
 def precise_effective_channel(code: AnyCode, H: Tensor) -> Tensor:
@@ -85,13 +92,16 @@ def check_channel(code: AnyCode, H: Tensor) -> None:
         raise ValueError(f"H must be (..., Nr, {code.nt}) for {code.name}, not {tuple(H.shape)}")
 
 
-def _filter(code: AnyCode, matrix: Tensor, Y: Tensor, H: Tensor) -> Tensor:
-    """Apply a (..., 2m, 2 Nr Nu) matrix to each block of Y, and return the symbols."""
+def to_blocks(code: AnyCode, Y: Tensor, H: Tensor) -> Tensor:
+    """Undo (4): return y for each block of Y, (..., blocks, 2 Nr Nu)."""
     nr = H.shape[-2]
     if Y.ndim < 2 or Y.shape[-2] != nr or Y.shape[-1] % code.slots:
         raise ValueError(
             f"Y must be (..., {nr}, k) with k a multiple of {code.slots}, not {tuple(Y.shape)}"
         )
-    blocks = to_reals(Y.unflatten(-1, (-1, code.slots)).transpose(-2, -3)).flatten(-2)
-    apply = transform_in_turn if is_per_block(H, Y) else transform
-    return view_symbols(apply(matrix, blocks).flatten(-2))
+    return to_reals(Y.unflatten(-1, (-1, code.slots)).transpose(-2, -3)).flatten(-2)
+
+
+def _filter(matrix: Tensor, y: Tensor, per_block: bool) -> Tensor:
+    """Apply a (..., 2m, 2 Nr Nu) matrix to each block, or G of them in turn. Return the symbols."""
+    return view_symbols((transform_in_turn if per_block else transform)(matrix, y).flatten(-2))

@@ -90,6 +90,25 @@ def test_the_linear_code_is_exact_on_a_clean_channel(linear, pixels, scheme, nt,
     assert curve[90] == 100
 
 
+@pytest.mark.parametrize("scheme", ["alamouti", "multiplexing"])
+@pytest.mark.parametrize("csit", [False, True])
+def test_the_linear_code_takes_an_h_for_each_block(linear, pixels, scheme, csit):
+    channel = stjscc.Channel(fading="fast", coherence=5, csit=csit)
+    curve = stjscc.evaluate(linear, Setting(scheme), pixels[:2], [0, 90], channel=channel).curve
+    assert curve[0] < curve[90] == 100
+
+
+@pytest.mark.usefixtures("av")
+def test_the_bound_water_fills(cifar):
+    def bound(csit):
+        setting, channel = Setting("multiplexing", 8, 1), stjscc.Channel(csit=csit)
+        return stjscc.separation_bound(
+            setting, cifar, 9 - csit * 10 * np.log10(8), channel=channel, limit=2, draws=9
+        )
+
+    assert bound(True).points[0].psnr_db == pytest.approx(bound(False).points[0].psnr_db)
+
+
 def test_the_linear_code_takes_any_ratio(linear, pixels):
     result = stjscc.evaluate(linear, Setting(ratio="1/10"), pixels[:2], 9)
     assert (result.true_ratio, result.curve[9] > 25) == (306 / 3072, True)

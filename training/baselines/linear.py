@@ -88,15 +88,19 @@ class LinearCode(nn.Module):
         # A block is y = G D u + n, with u white and D the amplitudes, at a noise variance of 1/2.
         D = _to_blocks(amplitudes.expand(1, tiles, -1), setting, size).double()
         P = fast.antenna_power(snr_db, code.nt, device=Y.device).reshape(-1, 1, 1)
-        H_eff = fast.effective_channel(code, H.to(torch.complex128))
-        gram = 2 * P * H_eff.mT @ H_eff
+        H_eff = fast.effective_channel(
+            code, (H if H.ndim == 4 else H[:, None]).to(torch.complex128)
+        )
+        gram = 2 * P[..., None] * H_eff.mT @ H_eff
+        if H.ndim == 4:
+            gram = gram[:, torch.arange(D.shape[1], device=Y.device) % H.shape[1]]
         matched = fast.to_reals(fast.combine(code, Y, H)).unflatten(1, (-1, 2 * code.m))
         matched = 2 * P.sqrt() * D * matched
         if code.is_orthogonal:
-            u = matched / (1 + gram[:, :1, :1] * D**2)
+            u = matched / (1 + gram[..., 0, :1] * D**2)
         else:
             eye = torch.eye(2 * code.m, device=Y.device)
-            u = torch.linalg.solve(eye + D[..., None] * gram[:, None] * D[..., None, :], matched)
+            u = torch.linalg.solve(eye + D[..., None] * gram * D[..., None, :], matched)
         u = u.float().unflatten(2, (-1, 2)).transpose(1, 2).flatten(1)[:, : kept * tiles]
         components = u.unflatten(1, (kept, tiles)).mT * self.scale[:, None, None]
         pixels = (

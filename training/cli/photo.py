@@ -97,7 +97,8 @@ def transmit(
 ) -> None:
     """Write a photo's antenna samples S, (Nt, k) at unit mean power, for a channel of your own.
 
-    The channel options say what the photo model should expect, and protect its bits against.
+    The channel options say what the model should expect, and protect its bits against. With
+    --csit the rows of S are for your beams, strongest first, and `receive` takes the precoded H.
 
     Args:
         image: A picture file.
@@ -135,8 +136,9 @@ def receive(
     """Rebuild a photo from a recording Y = H S + N, at whatever gain it was made.
 
     Args:
-        files: The .npz from transmit, and one with Y (Nr, k), H (Nr, Nt) and noise_var, the
-            variance of a complex noise sample. One file may hold it all.
+        files: The .npz from transmit, and one with Y (Nr, k), H and noise_var, the variance
+            of a complex noise sample. H is (Nr, Nt), or (G, Nr, Nt) where block j met
+            H[j mod G]. One file may hold it all.
         out: The received picture: .png, .tif, .bmp or .webp.
         weights: Those that transmit used. [default: the shipped ones]
         check: Refuse a recording whose Y, H and noise_var do not fit one another.

@@ -26,7 +26,7 @@ def read_images(path: Path) -> NDArray[np.uint8]:
 
 
 def read_array(path: Path, variable: str | None, most: int) -> NDArray[Any]:
-    """Return a file's array of up to `most` entries: the named one, or the only one of 3 axes or more."""
+    """Return an array of up to `most` entries: the named one, or the only one with over 2 axes."""
     if path.suffix.lower() not in _ARCHIVES:
         if variable is not None:
             raise ValueError(f"{path} holds one array without a name, so it has no {variable}.")
@@ -65,7 +65,7 @@ def _npz_contents(file: BinaryIO) -> _Contents:
     return shapes, np.lib.npyio.NpzFile(file).__getitem__
 
 
-def _matlab_contents(file: BinaryIO) -> _Contents:
+def _matlab_contents(file: Any) -> _Contents:
     if matlab.matfile_version(file)[0] < 2:
         shapes = {name: shape for name, shape, _ in matlab.whosmat(file)}
         return shapes, lambda name: matlab.loadmat(file, variable_names=[name])[name]

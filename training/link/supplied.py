@@ -1,5 +1,6 @@
 """Fading that a user supplies: matrices from a file, or a function."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,7 +66,10 @@ class FromFunction(WidebandFading):
     function: DrawChannel
 
     def check(self, setting: Setting) -> None:
-        """It is told the antennas, and each of its answers is checked."""
+        try:
+            inspect.signature(self.function).bind(setting.nr, setting.nt, None)
+        except TypeError as error:
+            raise ValueError(f"{self} must take (nr, nt, generator): {error}.") from None
 
     def draw(self, draws: Draws, setting: Setting, k: int) -> Tensor:
         nr, nt, shapes = setting.nr, setting.nt, set()

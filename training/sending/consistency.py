@@ -8,9 +8,11 @@ which only noise can reach. Powers are per channel use, summed over the receive 
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.special import chndtr, fdtri, gammainccinv, gammaincinv
 
+from ... import fast
 from ...reference import Code, effective_channel, get_code
 from ...reference.symbols import ComplexArray, RealArray
 
@@ -21,6 +23,8 @@ _POWER_SLACK = 0.1  # and the power of S by this share
 _DISTORTION = 1e-3  # the share of Y's power that may be rounding, or a radio's own error
 _MAX_ANTENNAS = 16  # some rows of a recording are a recording too
 _BLOCKS_AT_A_TIME = 2**12
+_FEWEST_DIMENSIONS = 32  # of the empty subspaces, for a ratio of powers in them to mean anything
+_IN_DB = "Is it in dB? It must be a variance, at the gain of Y."
 
 
 def check_recording(Y: NDArray[Any], H: NDArray[Any], noise_var: float, code: Code | None) -> None:
@@ -29,9 +33,7 @@ def check_recording(Y: NDArray[Any], H: NDArray[Any], noise_var: float, code: Co
     Y is (Nr, k) and H is (Nr, Nt), at any gain. S has a mean power of 1 per sample, and is whole
     blocks of `code` if there is one. H may be an estimate from as few as Nt pilots.
     """
-    Y, H = Y[:_MAX_ANTENNAS], H[:_MAX_ANTENNAS].astype(np.complex128)
-    if not Y.any():
-        raise ValueError("Y is all zeros, so nothing was recorded.")
+    Y, H = _first_antennas(Y, H)
     if code is None or code.rate == code.nt:  # at full rate, any S is whole blocks
         code = get_code("multiplexing", H.shape[1])
     heard = _Blocks(Y, code, noise_var)
@@ -40,6 +42,63 @@ def check_recording(Y: NDArray[Any], H: NDArray[Any], noise_var: float, code: Co
     _check_alignment(heard, shifted, H)
     _check_noise(heard, H)
     _check_channel(heard, shifted, H)
+
+
+def check_wideband_recording(
+    Y: NDArray[Any], H: NDArray[Any], noise_var: float, code: Code | None, slots: int
+) -> None:
+    """Do the same for (G, Nr, Nt) matrices that take turns at `slots` channel uses each.
+
+    Each has too few blocks to be judged alone, and may be interpolated or a mean. So H is refused
+    only if it is far too faint, or if a correction leaves far less in the empty subspaces.
+    """
+    if (H[0] == H).all():
+        check_recording(Y, H[0], noise_var, code)
+        return
+    Y, H = _first_antennas(Y, H)
+    if code is None:
+        code, H = get_code("multiplexing", H.shape[2]), H.repeat(slots, 0)
+    count = Y.shape[1] // code.slots
+    picked = np.unique(np.linspace(0, count - 1, min(count, _BLOCKS_AT_A_TIME)).astype(int))
+    uses = picked[:, None] * code.slots + np.arange(code.slots)
+    heard, met = Y[:, uses].astype(np.complex128), H[picked % len(H)]
+    power, empty = np.mean(abs(heard) ** 2), len(picked) * (len(Y) * code.slots - code.m)
+
+    def leak(samples: ComplexArray, matrices: ComplexArray) -> float:
+        """Return the power in each complex dimension of the blocks' empty subspaces."""
+        H_eff = fast.effective_channel(code, torch.from_numpy(matrices.copy())).numpy()
+        y = np.ascontiguousarray(samples.swapaxes(0, 1)).view(np.float64).reshape(len(H_eff), -1, 1)
+        reached = np.linalg.qr(H_eff)[0]
+        return float(np.sum((y - reached @ (reached.mT @ y)) ** 2) / empty)
+
+    least, samples = (leak(heard, met), empty) if empty > 0 else (power, heard.size)
+    if (least + 1e-12 * power) * samples < noise_var / _NOISE_SLACK * gammaincinv(samples, _RISK):
+        raise ValueError(f"noise_var is {noise_var:.3g}, but Y holds at most {least:.3g}. {_IN_DB}")
+    most_noise = noise_var * _NOISE_SLACK * gammainccinv(samples, _RISK) / samples
+    loudest = np.max(np.sum(abs(H) ** 2, (1, 2))) * code.nt / len(Y)
+    causes = {}
+    if power > 100 * loudest + 2 * most_noise:
+        causes["the gain of H is far too low"] = 0.0
+    elif empty >= _FEWEST_DIMENSIONS and least > most_noise + _DISTORTION * power:
+        causes = {cause: leak(heard, G) for cause, G in _corrections(met).items()}
+        late = (leak(Y[:, (uses + lag) % Y.shape[1]].astype(np.complex128), met) for lag in (1, -1))
+        causes["Y is delayed by a sample"] = min(late)
+    if causes and causes[best := min(causes, key=causes.__getitem__)] < least / 4:
+        raise ValueError(f"H does not fit Y = H S + N. Most likely {best}.")
+
+
+def _first_antennas(Y: NDArray[Any], H: NDArray[Any]) -> tuple[NDArray[Any], ComplexArray]:
+    if not Y[:_MAX_ANTENNAS].any():
+        raise ValueError("Y is all zeros, so nothing was recorded.")
+    return Y[:_MAX_ANTENNAS], H[..., :_MAX_ANTENNAS, :].astype(np.complex128)
+
+
+def _corrections(H: ComplexArray) -> dict[str, ComplexArray]:
+    """Return what H may have been meant to be, by the mistake."""
+    corrected = {"H is conjugated": H.conj()}
+    if H.shape[-2] == H.shape[-1] > 1:
+        corrected |= {"H is transposed": H.mT, "H is transposed and conjugated": H.conj().mT}
+    return corrected
 
 
 class _Blocks:
@@ -73,7 +132,7 @@ class _Blocks:
         C = self.covariance.reshape((self.nr, 2 * code.slots) * 2)
         form = np.einsum("piqj,aibj->paqb", C, np.einsum("aim,bjm->aibj", T, T))
         peak = np.linalg.eigvalsh(form.reshape(self.nr * len(T), -1))[-1]
-        return self.power - float(peak) * float(code.rate)
+        return self.power - float(peak) * float(code.rate) * code.streams / code.nt
 
     def split(self, H: ComplexArray) -> tuple[RealArray, RealArray]:
         """Return Y's power along each singular vector of H_eff, and the most that S can send."""
@@ -118,10 +177,7 @@ def _check_noise(heard: _Blocks, H: ComplexArray) -> None:
     samples = np.arange(1, len(weakest) + 1) * heard.count / 2
     given = f"noise_var is {heard.noise_var:.3g}, but Y holds"
     if np.any(weakest < heard.least_noise * gammaincinv(samples, _RISK / len(samples))):
-        raise ValueError(
-            f"{given} at most {min(weakest / samples):.3g}. "
-            "Is it in dB? It must be a variance, at the gain of Y."
-        )
+        raise ValueError(f"{given} at most {min(weakest / samples):.3g}. {_IN_DB}")
     unreached = heard.empty * heard.uses
     if unreached and heard.floor * heard.uses > heard.most_noise * gammainccinv(unreached, _RISK):
         raise ValueError(
@@ -135,7 +191,7 @@ def _check_channel(heard: _Blocks, shifted: list[_Blocks], H: ComplexArray) -> N
     (nr, nt), k, most = H.shape, heard.uses, heard.most_noise
     # Nt pilots leave an error of noise_var / Nt on each path. An orthogonal design averages over
     # the paths to an antenna, while any other S may be of rank 1.
-    paths = nt if heard.code.is_orthogonal else 1
+    paths = heard.code.streams if heard.code.is_orthogonal else 1
     all_noise = most * gammainccinv(nr * k, _RISK) / k
     tolerance = most * (1 / paths + 1 / k) * gammainccinv(nr * paths, 10 * _RISK)
     tolerance += all_noise - most * (nr - heard.empty) - heard.floor
@@ -145,10 +201,7 @@ def _check_channel(heard: _Blocks, shifted: list[_Blocks], H: ComplexArray) -> N
 
     leak, gap = heard.misfit(H)
     given = leak + gap - heard.floor
-    corrected = {"conjugated": H.conj()}
-    if nr == nt > 1:
-        corrected |= {"transposed": H.T, "transposed and conjugated": H.conj().T}
-    causes = {f"H is {how}": sum(heard.misfit(G)) - heard.floor for how, G in corrected.items()}
+    causes = {cause: sum(heard.misfit(G)) - heard.floor for cause, G in _corrections(H).items()}
     if shifted:
         causes["Y is delayed by a sample"] = min(
             sum(other.misfit(H)) - min(other.floor, heard.floor) for other in shifted

@@ -4,6 +4,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +20,20 @@ from ..evaluation.metrics import to_pixels
 from ..formats.atomic import replacing
 from ..formats.versioned import check_format, read_json, validate
 from ..link.model import HasDigitalPart, device_of, inference
+from ..link.multipath import MAX_SUBCARRIERS
 from ..link.records import ChannelRecord, SettingRecord
 from ..link.setting import Setting, Size
 from ..link.simulate import Link, receive, transmit
 from ..link.snr import SNR_LIMITS, check_snr
 from ..models.card import shareable
 from ..models.weights import fingerprint
-from .consistency import check_recording
+from .consistency import check_recording, check_wideband_recording
+from .excerpt import agreed_channel, excerpt_of
 
 FORMAT = 1
 
 _RECORDED = ("Y", "H", "noise_var")
+_EXCERPT = "typical_H"
 _AS_JSON = ("setting", "channel")
 
 
@@ -51,14 +55,18 @@ class Agreement(msgspec.Struct):
 
 def transmit_to_file(model: nn.Module, link: Link, pixels: Tensor, path: Path) -> Tensor:
     """Write a picture's antenna samples with what the receiver must know, and return them."""
+    channel, excerpt = shareable(link.channel.arguments()), excerpt_of(link.channel)
+    link = replace(link, channel=agreed_channel(channel, excerpt))  # just as the receiver has it
     with inference(model):
         S = transmit(model, link, pixels[None].to(device_of(model)))[0].cpu().contiguous()
     agreed = Agreement(
         SettingRecord.of(link.setting), float(link.snr_db), (pixels.shape[1], pixels.shape[2]),
-        fingerprint(model), S.shape[1], shareable(link.channel.arguments()),
+        fingerprint(model), S.shape[1], channel,
     )  # fmt: skip
     described = msgspec.structs.asdict(agreed)
     described |= {name: msgspec.json.encode(described[name]).decode() for name in _AS_JSON}
+    if excerpt is not None:
+        described[_EXCERPT] = excerpt
     with replacing(path) as file:
         np.savez(file, S=S.numpy(), format=FORMAT, **described)
     return S
@@ -74,14 +82,19 @@ def receive_from_files(
     model = next((each for each in models if fingerprint(each) == agreed.weights), None)
     if model is None:
         raise ValueError("other weights transmitted this photo. Name them with --weights.")
-    link, device = Link(agreed.setting.setting, agreed.snr_db), device_of(model)
+    channel = agreed_channel(agreed.channel, _read(paths, [_EXCERPT], 2**22).get(_EXCERPT))
+    link, device = Link(agreed.setting.setting, agreed.snr_db, channel), device_of(model)
     Y, H, noise_var = _read_recording(paths, agreed)
     if check:
         code = link.setting.code if link.setting.rate is None else None
         try:
             # Under other codes a model may send parts of S by transmit diversity.
             mixes_codes = isinstance(model, HasDigitalPart) and code and not code.is_orthogonal
-            check_recording(Y, H, noise_var, None if mixes_codes else code)
+            code = None if mixes_codes else code
+            if H.ndim == 3:
+                check_wideband_recording(Y, H, noise_var, code, link.setting.code.slots)
+            else:
+                check_recording(Y, H, noise_var, code)
         except ValueError as error:
             raise ValueError(f"{error} --no-check receives it all the same.") from None
     heard, known = _to_unit_noise(Y, H, noise_var, agreed.snr_db)
@@ -108,12 +121,15 @@ def _read_recording(
     """Return Y = H S + N at any gain, H, and the noise's variance."""
     setting = agreed.setting.setting
     k = min(agreed.uses or math.inf, setting.channel_uses(agreed.size))
-    shapes = (setting.nr, int(k)), (setting.nr, setting.nt), ()
-    arrays = _read(paths, _RECORDED, 2**22 + 32 * math.prod(shapes[0]))
+    samples, antennas = (setting.nr, int(k)), (setting.nr, setting.nt)
+    arrays = _read(paths, ("Y", "noise_var"), 2**22 + 32 * math.prod(samples))
+    arrays |= _read(paths, ["H"], 2**12 + 32 * max(int(k), MAX_SUBCARRIERS) * math.prod(antennas))
     if missing := [name for name in _RECORDED if name not in arrays]:
         raise ValueError(
             f"no {', '.join(missing)} in {_names(paths)}. Record Y = H S + N with noise_var."
         )
+    turns = arrays["H"].size // math.prod(antennas) if arrays["H"].ndim > 2 else 1
+    shapes = samples, (turns, *antennas) if turns > 1 else antennas, ()
     Y, H, noise_var = (
         _numbers(arrays.pop(name), name, shape, setting)
         for name, shape in zip(_RECORDED, shapes, strict=True)
@@ -122,7 +138,7 @@ def _read_recording(
         raise ValueError(
             f"noise_var must be a variance, not negative nor in dB, and is {noise_var}."
         )
-    return Y, H, float(noise_var.real)
+    return Y, H[: setting.blocks(int(k))] if H.ndim == 3 else H, float(noise_var.real)
 
 
 def _to_unit_noise(
@@ -134,7 +150,7 @@ def _to_unit_noise(
     variance = max(noise_var, np.mean(abs(H) ** 2) * 10 ** (-SNR_LIMITS[1] / 10))
     if not variance:
         raise ValueError("H and noise_var are both zero, so the recording has no scale.")
-    H /= np.sqrt(variance * float(fast.antenna_power(snr_db, H.shape[1])))
+    H /= np.sqrt(variance * float(fast.antenna_power(snr_db, H.shape[-1])))
     scaled = np.multiply(Y, 1 / np.sqrt(variance), out=np.empty(Y.shape, np.complex64))
     return torch.from_numpy(scaled)[None], torch.from_numpy(H.astype(np.complex64))[None]
 
@@ -168,8 +184,9 @@ def _numbers(
     array: NDArray[Any], name: str, shape: tuple[int, ...], setting: Setting
 ) -> NDArray[Any]:
     if array.dtype.kind not in "iufc" or array.squeeze().shape != tuple(n for n in shape if n > 1):
+        wanted = f"{shape[-2:]} or (G, {setting.nr}, {setting.nt})" if name == "H" else shape
         raise ValueError(
-            f"{name} must be numbers of shape {shape} for {setting}, "
+            f"{name} must be numbers of shape {wanted} for {setting}, "
             f"not {array.dtype} {array.shape}."
         )
     if not np.isfinite(array).all():
