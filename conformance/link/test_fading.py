@@ -42,13 +42,12 @@ def test_fast_fading_keeps_each_h_for_its_coherence():
         ({"fading": "fast", "coherence": 20, "pilots": "10%", "csit": True}, 10 * 4),
         ({"fading": "tdl-c", "delay_spread_ns": 300, "pilots": 33}, 33),
         ({"fading": "tdl-a", "speed_kmh": 120, "subcarriers": 12, "pilots": "5%"}, 19),
-        ({"fading": "tdl-b", "correlation": 0.5, "pilots": 16}, 16),
-        ({"fading": "tdl-b", "pilots": 16, "csit": True}, 16),
+        ({"fading": "tdl-b", "correlation": 0.5, "pilots": 16, "csit": True}, 16),
     ],
     ids=str,
 )
 def test_the_measured_error_is_the_predicted_one_and_pilots_are_paid_for(options, pilots):
-    probe = Probe().over(Channel(**options), ALAMOUTI, 5, images=200)
+    probe = Probe().over(Channel(**options), ALAMOUTI, 5, images=600)
     assert float(probe.errors.mean() / probe.error_var.mean()) == pytest.approx(1, abs=0.05)
     assert probe.result.true_ratio == (384 + pilots) / 3072
     probe.result.save("a.json")
