@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from ..data.pictures import check_images
 from ..link.grid import PATCH
 from ..link.setting import Setting, Size
 from .base import BuiltInModel
+from .blocks import Block
 from .card import latent_format
 
 _FAINT, _SILENT = 0.12, 0.02  # between these SNRs of a draw, images fade to the mean colour
@@ -62,23 +63,22 @@ class PatchModel(BuiltInModel):
     def receive(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: SNR, size: Size = (CROP, CROP)
     ) -> Tensor:
-        """Rebuild images of `size` = (height, width) from Y, (B, Nr, k), and H, (B, Nr, Nt).
+        """Rebuild images of `size` = (height, width) from Y, (B, Nr, k), and H.
 
         They are clamped to [0, 1], except in training mode, where that would cut gradients.
         """
         self.check_setting(setting)
         self._check_reception(Y, H, setting, size, setting.channel_uses(size))
         precision = torch.complex128 if self._dtype == torch.float64 else torch.complex64
-        Y, H = Y.to(precision), H.to(precision).expand(len(Y), -1, -1)
+        Y, H = Y.to(precision), self._for_each(H.to(precision), Y)
         images = self.synthesise(Y, H, setting, self._per_image(snr_db, Y), setting.grid(size))
         images = images[..., : size[0], : size[1]].to(self._dtype)
         if self.training:
             return images
         # No network has been trained on a channel that lets next to nothing through.
-        gain = fast.antenna_power(snr_db, setting.nt, device=H.device) * H.abs().square().sum(
-            (1, 2)
-        )
-        per_stream = gain / float(min(setting.code.rate, setting.nr))
+        paths = H.abs().square().sum((-2, -1)).view(len(H), -1).mean(1)
+        gain = fast.antenna_power(snr_db, setting.nt, device=H.device) * paths
+        per_stream = gain / min(float(setting.code.rate), setting.nr)
         lost = ((_FAINT - per_stream) / (_FAINT - _SILENT)).clamp(0, 1).to(images).view(-1, 1, 1, 1)
         mean = images.new_tensor(self.model_card.mean_colour).view(3, 1, 1)
         if images.requires_grad:
@@ -105,6 +105,20 @@ class PatchModel(BuiltInModel):
             return setting.code
         self.check_setting(setting)
         return self.codes[self.nearest(setting).slug]  # type: ignore[return-value]
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """Return the weights that Muon should train."""
+        blocks = (layer for layer in self.modules() if isinstance(layer, Block))
+        return [matrix for block in blocks for matrix in block.matrices()]
+
+    def _number_trunks(self, settings: object, blocks: int) -> dict[Setting, int]:
+        """Return the number of each setting's network, from a constructor's `settings`."""
+        numbers = settings if isinstance(settings, Mapping) else dict.fromkeys(self.settings, 0)
+        count = len(set(numbers.values()))
+        if set(numbers.values()) != set(range(count)):
+            raise ValueError("trunks must be numbered from 0, with none left out.")
+        self._check_size(count * blocks)
+        return dict(numbers)
 
     def _add_code(self, setting: Setting) -> None:
         if setting.scheme == LEARNED and setting.slug not in self.codes:

@@ -1,11 +1,10 @@
-"""The scheme `auto`: of those that weights support, the best one on validation images."""
+"""The scheme `auto`: of those that weights serve, the one that does best on a channel."""
 
 import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +17,9 @@ from ..link.channel import RAYLEIGH, Channel
 from ..link.setting import AUTO, Coverage, Setting
 from ..link.snr import SNR_LIMITS
 from ..link.statistics import typical_channels
-from .card import ModelCard, card_of, latent_format, nearest
+from .base import BuiltInModel
+from .card import ModelCard, card_of, channel_of, latent_format, nearest
+from .compact.model import CompactModel
 from .photo.model import PhotoModel
 
 
@@ -27,23 +28,37 @@ def choose(
 ) -> Setting:
     """Return a setting as it is or, for `auto`, with the model's best scheme on a channel.
 
-    Each scheme's errors after equalising follow from the channel's statistics. The photo model
-    plans a typical photo for them. For other models they are looked up on the validation curves.
+    Each scheme's errors after equalising follow from the channel's statistics. Weights for every
+    link forecast what they make of those. For others they are looked up on the validation curves.
     """
     if setting.scheme != AUTO:
         return setting
-    rivals = supported(card_of(model), setting)
+    card = card_of(model)
+    has_curves = any((s.nt, s.ratio) == (setting.nt, setting.ratio) for s in card.validated)
+    if isinstance(model, PhotoModel | CompactModel) and card.envelope and not has_curves:
+        told = model.for_channel(channel)
+        return max(_rivals(model, setting, channel), key=lambda each: told.merit(each, snr_db))
+    rivals = supported(model, setting)
     if len(rivals) == 1:
         return rivals[0]
-    if isinstance(model, PhotoModel):
-        return max(rivals, key=lambda each: model.for_channel(channel).merit(each, snr_db))
-    return max(rivals, key=lambda each: _expected_psnr(card_of(model), each, snr_db, channel))
+    return max(rivals, key=lambda each: _expected_psnr(card, each, snr_db, channel))
 
 
-def supported(card: ModelCard, link: Setting) -> list[Setting]:
+def supported(model: nn.Module, link: Setting) -> list[Setting]:
     """Return the settings on a link's antennas and ratio that weights serve, trained ones first."""
-    if card.envelope:
-        return _usual(link)
+    card = card_of(model)
+    if card.envelope and isinstance(model, BuiltInModel):
+        served, refusals = [], []
+        learned = [s for s in _possible(link, card.trained_for) if s.rate or s in card.trained_for]
+        for each in dict.fromkeys([*learned, *_usual(link)]):
+            try:
+                model.check_setting(each)
+                served.append(each)
+            except ValueError as refusal:
+                refusals.append(refusal)
+        if not served:
+            raise refusals[0]
+        return served
     formats = set(map(latent_format, card.trained_for))
     if found := [s for s in _possible(link, card.trained_for) if latent_format(s) in formats]:
         return found
@@ -51,6 +66,23 @@ def supported(card: ModelCard, link: Setting) -> list[Setting]:
         f"these weights have no scheme for nt={link.nt} at ratio {link.ratio}. "
         f"They cover: {'; '.join(map(str, card.trained_for)) or 'nothing'}."
     )
+
+
+def _rivals(model: nn.Module, link: Setting, channel: Channel) -> list[Setting]:
+    """Return those, and the same on fewer streams where that may be better."""
+    rivals = []
+    if not link.streams and (channel.csit or link.nt > 2):
+        for streams in range(1, link.nt):
+            with suppress(ValueError):
+                rivals += supported(model, replace(link, streams=streams))
+    try:
+        rivals += supported(model, link)
+    except ValueError:
+        if not rivals:
+            raise
+    # Beams make an orthogonal design needless, and there are only so many of them.
+    beamed = [s for s in rivals if s.name == "multiplexing" and s.code.m <= link.nr]
+    return beamed if channel.csit and beamed else rivals
 
 
 def expand(setting: Setting) -> list[Setting]:
@@ -73,12 +105,6 @@ def contests(trained_for: Coverage) -> dict[Setting, list[float]]:
     return snrs
 
 
-def channel_of(card: ModelCard) -> Channel:
-    """Return the channel of a card's curves. Rayleigh fading stands in for a file of channels."""
-    recorded: dict[str, Any] = dict(card.channel or {})
-    return RAYLEIGH if "matrices" in recorded else Channel(**recorded)
-
-
 def _expected_psnr(card: ModelCard, setting: Setting, snr_db: float, channel: Channel) -> float:
     """Read a scheme's validation curve at the SNR that leaves the same errors as this link."""
     wanted = setting.label, latent_format(setting)
@@ -99,7 +125,7 @@ def _expected_psnr(card: ModelCard, setting: Setting, snr_db: float, channel: Ch
 def _quality(setting: Setting, channel: Channel, snr_db: float, beams: int) -> float:
     """Return the mean SNR in dB of equalised values, along at most so many real dimensions."""
     H = typical_channels(setting, channel, snr_db, setting.channel_uses((CROP, CROP)))
-    errors = 2 * fast.error_covariance(setting.code, H.to(torch.complex128), snr_db)
+    errors = 2 * fast.error_covariance(setting.code, H.flatten(0, -3).to(torch.complex128), snr_db)
     if setting.code.is_orthogonal:
         errors = errors[:, :1, :1]
     error = torch.linalg.eigvalsh(errors)[:, :beams].mean(1)
@@ -117,7 +143,9 @@ def _possible(link: Setting, trained: Iterable[Setting]) -> list[Setting]:
     """Return the trained schemes and the built-in ones, where the link's Nt and ratio allow."""
     schemes = [(known.scheme, known.rate) for known in trained]
     found = []
-    for scheme, rate in dict.fromkeys([*schemes, *((name, None) for name in schemes_for(link.nt))]):
+    for scheme, rate in dict.fromkeys(
+        [*schemes, *((name, None) for name in schemes_for(link.streams or link.nt))]
+    ):
         with suppress(ValueError):
             found.append(replace(link, scheme=scheme, rate=rate))
     return found

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...link.setting import Size
 from ..card import Colour
-from .streams import Streams
+from .streams import Heard, Streams
 from .transform import BLOCK, to_planes
 
 _FILLER = 8  # one value in so many takes up the energy that the picture leaves
@@ -24,9 +24,9 @@ class Thumbnail:
         self.centre = to_planes(torch.tensor(colour).view(1, 3, 1, 1))
         self.shape, self.streams, self.room = (3, *grid), streams, streams.capacity(uses)
         self.norm = BLOCK * np.sqrt(grid[0] * grid[1])
-        colour, down, across = np.indices(self.shape).reshape(3, -1)
+        plane, down, across = np.indices(self.shape).reshape(3, -1)
         frequency = (down * grid[1]) ** 2 + (across * grid[0]) ** 2  # squared, and an integer
-        faintness = np.array([1, 6, 24])[colour]
+        faintness = np.array([1, 6, 24])[plane]
         count = (self.room - self.room // _FILLER) // streams.width * streams.width
         self.sent = np.argsort(frequency * faintness, kind="stable")[:count]
         spread = 0.2 * faintness**-0.55 * (0.7 + np.sqrt(frequency / np.prod(grid))) ** -1.2
@@ -50,11 +50,11 @@ class Thumbnail:
         values /= np.sqrt(max(1, np.mean(values**2)))
         return self.streams.send(torch.from_numpy(values).float())
 
-    def receive(self, Y: Tensor, H: Tensor, snr_db: float) -> Tensor:
+    def receive(self, heard: Heard) -> Tensor:
         """Return the picture's planes, (1, 3, rows, columns), with one pixel for each block."""
         amplitude = torch.from_numpy(self.amplitude).float()[:, None]
-        Y = Y[:, : self.streams.uses(len(self.sent))]
-        values = self.streams.estimate(Y, H, snr_db, amplitude)[0][: len(self.sent)]
+        heard = heard.part(0, self.streams.uses(len(self.sent)))
+        values = self.streams.estimate(heard, amplitude)[0][: len(self.sent)]
         waves = np.zeros(self.shape)
         waves.flat[self.sent] = values.numpy() * self.spread * self.norm / BLOCK
         return torch.tensor(idctn(waves, axes=(1, 2), norm="ortho")).float() + self.centre
