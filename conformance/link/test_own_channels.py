@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 import torch
@@ -28,6 +27,7 @@ def users():
 
 
 def save_v73(path, H):
+    h5py = pytest.importorskip("h5py")
     with h5py.File(path, "w", userblock_size=512) as file:
         file["H"] = np.rec.fromarrays([H.real.T, H.imag.T], names="real,imag")
     with Path(path).open("r+b") as file:

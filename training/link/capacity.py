@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ... import fast
 
+_COUNTED = 2**18  # uses; in more, each matrix counts alike, though the last round is cut short
+
 
 def capacities(H: Tensor, k: int, slots: int, snrs: Iterable[float], *, csit: bool) -> list[Tensor]:
     """Return, for each SNR, each image's mean bits per use over k uses in blocks of `slots`.
@@ -21,7 +23,8 @@ def capacities(H: Tensor, k: int, slots: int, snrs: Iterable[float], *, csit: bo
     beams = gains.shape[-1]
     if H.ndim > 3:
         by_use = gains.flatten(1, 2) if H.ndim == 5 else gains.repeat_interleave(slots, 1)
-        gains = by_use[:, torch.arange(max(k, 1), device=H.device) % by_use.shape[1]].flatten(1)
+        uses = max(k, 1) if k <= _COUNTED else by_use.shape[1]
+        gains = by_use[:, torch.arange(uses, device=H.device) % by_use.shape[1]].flatten(1)
 
     def bits(snr_db: float) -> Tensor:
         heard = gains * fast.antenna_power(snr_db, beams if csit else nt, device=H.device)
