@@ -54,11 +54,11 @@ def test_matrix_rate(measure, device):
     MATRIX_RATE[device] = 2 * n**3 / seconds
 
 
-@pytest.mark.parametrize("contender", ["stjscc", "eager float32", "replayed as a graph"])
+@pytest.mark.parametrize("contender", ["stjscc", "eager float32", "without a CUDA graph"])
 @pytest.mark.parametrize(("kind", "recipe"), [(PaperModel, "paper"), (CompactModel, "budget")])
 def test_training_step(measure, kind, recipe, contender, device):
-    tuned, replayed = contender != "eager float32", contender == "replayed as a graph"
-    if replayed and device.type != "cuda":
+    tuned, replayed = contender != "eager float32", contender == "stjscc" and device.type == "cuda"
+    if contender == "without a CUDA graph" and device.type != "cuda":
         pytest.skip("needs CUDA")
     model, batch = kind(SETTING).to(device), RECIPES[recipe].batch_size
     if not tuned:

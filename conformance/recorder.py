@@ -73,7 +73,7 @@ def install(monkeypatch):
         "torch.cuda.current_stream": lambda device: stream,
         "torch.cuda.stream": nullcontext,
         "torch.backends.cuda.preferred_linalg_library": lambda backend=None: None,
-        "stjscc.training.loop.train.check_replayable": lambda device, processes: None,
+        "stjscc.training.loop.train.obstacle": lambda device, processes: None,
         "stjscc.training.models.patch_model.check_images": lambda images, values: None,
     }.items():
         monkeypatch.setattr(name, value)

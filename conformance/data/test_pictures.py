@@ -9,7 +9,6 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
 import pytest
 import pyvips
 import tifffile
@@ -221,6 +220,8 @@ def test_png_metadata_that_libpng_drops():
 
 
 def test_heic_is_turned_once_and_needs_the_extra(monkeypatch):
+    import pillow_heif  # here, since a GPU machine may lack the extra
+
     stored = pillow_heif.from_bytes("RGB", (24, 40), np.rot90(RGB[..., ::-1]).tobytes())
     stored.save("a.heic", quality=-1, chroma=444, exif=turn(6).tobytes(), icc_profile=BGR)
     assert_shows(read_photo(Path("a.heic")), RGB, 4)

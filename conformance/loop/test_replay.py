@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import stjscc
 from stjscc import Channel, CompactModel, PaperModel, Setting
-from stjscc.training.loop.replay import check_replayable
+from stjscc.training.loop.replay import obstacle
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 ALAMOUTI, MULTIPLEXING = Setting(), Setting("multiplexing")
@@ -40,7 +40,7 @@ def test_replayed_steps_are_the_ordinary_ones(case, pixels, device, monkeypatch)
 
     if device == "cpu":
         recorder.install(monkeypatch)
-        assert_close(train(cuda_graph=True), train(), rtol=0, atol=0)
+        assert_close(train(), train(cuda_graph=False), rtol=0, atol=0)
         assert recorder.Graph.replays == options["steps"] - 2 * graphs
     else:  # a GPU's sums have no fixed order, and Adam makes much of small differences
         replayed, ordinary = (train(cuda_graph=on, bf16=False)[0] for on in (True, False))
@@ -54,6 +54,28 @@ def test_compiled_layers_replay_on_cuda(pixels):
     assert [row["loss"] for row in replayed] == pytest.approx([r["loss"] for r in ordinary], 0.02)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("model", ["compact", "paper"])
+@pytest.mark.parametrize(
+    ("setting", "channel"),
+    [
+        (Setting("golden"), Channel(rician_k_db=3)),
+        (Setting("multiplexing", 8, 8), Channel()),
+        (Setting("multiplexing", 4, 4), Channel(fading="fast", coherence=3, pilots=4)),
+        (Setting("multiplexing", 4, 2, streams=2), Channel(csit=True)),
+        (ALAMOUTI, Channel(fading="tdl-a", speed_kmh=30)),
+    ],
+    ids=str,
+)
+def test_every_kind_of_link_replays_on_cuda(model, setting, channel, pixels):
+    options = {"steps": 6, "width": 32, "batch_size": 4, "channel": channel, "bf16": False}
+    replayed, ordinary = (
+        [row["loss"] for row in stjscc.train(model, setting, pixels, **options, **more).metrics]
+        for more in ({}, {"cuda_graph": False})
+    )
+    assert replayed == pytest.approx(ordinary, 2e-3)
+
+
 @pytest.mark.parametrize(
     "habit", [lambda images: images.max().item(), lambda images: torch.tensor([1.0, 2.0])]
 )
@@ -64,6 +86,7 @@ def test_the_stand_in_refuses_what_a_gpu_would(habit, pixels, monkeypatch):
             return super().transmit(images, setting, snr_db)
 
     recorder.install(monkeypatch)
+    stjscc.train(Careless(ALAMOUTI), ALAMOUTI, pixels, steps=3, device="cpu")  # never by default
     with pytest.raises(RuntimeError, match="cannot record"):
         stjscc.train(Careless(ALAMOUTI), ALAMOUTI, pixels, steps=3, device="cpu", cuda_graph=True)
 
@@ -72,5 +95,4 @@ def test_a_cpu_and_several_processes_are_refused(pixels, tmp_path):
     with pytest.raises(ValueError, match="needs a CUDA device, not cpu"):
         stjscc.train(data=pixels, device="cpu", cuda_graph=True, out="a")
     assert not (tmp_path / "a").exists()
-    with pytest.raises(ValueError, match="one process, not 2"):
-        check_replayable(torch.device("cuda"), 2)
+    assert "one process, not 2" in obstacle(torch.device("cuda"), 2)

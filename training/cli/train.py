@@ -30,7 +30,7 @@ class TrainingOptions:
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
         bf16: Run the networks in bfloat16. [default: where the hardware has it]
         compile: Compile the networks. [default: where it pays]
-        cuda_graph: Replay forward and backward passes as CUDA graphs.
+        cuda_graph: Replay forward and backward passes as CUDA graphs. [default: on one GPU]
     """
 
     data: str | None = None
@@ -45,7 +45,7 @@ class TrainingOptions:
     device: str | None = None
     bf16: Switch = None
     compile: Switch = None
-    cuda_graph: bool = False
+    cuda_graph: Switch = None
 
 
 def train(

@@ -4,6 +4,7 @@ The compact model's pass is hundreds of kernels that each take less time to run 
 A graph launches them all at once, and the optimiser's few kernels are queued while it runs.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,12 +21,11 @@ Pass = Callable[[Setting, list[Tensor]], Tensor]
 _REHEARSALS = 2  # ordinary passes, in which libraries set themselves up and caches fill
 
 
-def check_replayable(device: torch.device, processes: int) -> None:
-    """Refuse a run that cannot use CUDA graphs."""
+def obstacle(device: torch.device, processes: int) -> str | None:
+    """Say why a run cannot use CUDA graphs, if it cannot."""
     if device.type != "cuda":
-        raise ValueError(f"a CUDA graph needs a CUDA device, not {device}.")
-    if processes > 1:
-        raise ValueError(f"a CUDA graph serves one process, not {processes}.")
+        return f"a CUDA graph needs a CUDA device, not {device}."
+    return f"a CUDA graph serves one process, not {processes}." if processes > 1 else None
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class Replay:
         prefer = torch.backends.cuda.preferred_linalg_library
         main, solvers = torch.cuda.current_stream(self._device), prefer()
         self._stream.wait_stream(main)
-        prefer("cusolver")
+        with warnings.catch_warnings(action="ignore"):  # that the choice is experimental
+            prefer("cusolver")
         try:
             with torch.cuda.stream(self._stream):
                 yield

@@ -23,7 +23,7 @@ from .folder import RunFolder
 from .plan import Request, Settings
 from .processes import Processes
 from .recipes import RECIPES
-from .replay import check_replayable
+from .replay import obstacle
 from .report import write_report
 from .trainer import Status, Trainer
 
@@ -73,7 +73,7 @@ def train(
     device: str | torch.device | None = None,
     bf16: bool | None = None,
     compile: bool | None = None,
-    cuda_graph: bool = False,
+    cuda_graph: bool | None = None,
     progress: Callable[[Status], None] | None = None,
 ) -> Run:
     """Train a model end to end through the channel, and write a run folder.
@@ -110,8 +110,9 @@ def train(
         device: By default CUDA if there is one.
         bf16: Whether the networks run in bfloat16. By default where the hardware has it.
         compile: Whether to compile the model's `repeated_layers()`. By default where it pays.
-        cuda_graph: Whether to replay forward and backward passes as CUDA graphs. The model must
-            not wait for the GPU, copy from the host, or change course between steps.
+        cuda_graph: Whether to replay forward and backward passes as CUDA graphs. By default for
+            the built-in models on one GPU. A model of your own must not wait for the GPU, copy
+            from the host, or change course between steps.
         progress: Called about twice a second, in the first process.
     """
     if resume and out is None:
@@ -127,8 +128,8 @@ def train(
         },
     )  # fmt: skip
     processes, where = Processes(), hardware.pick_device(device)
-    if cuda_graph:
-        check_replayable(where, processes.size)
+    if (no_graph := obstacle(where, processes.size)) and cuda_graph:
+        raise ValueError(no_graph)
     dtype = {None: hardware.fast_dtype(where), True: torch.bfloat16, False: torch.float32}[bf16]
     folder = RunFolder(Path(out or processes.on_first(RunFolder.new_name)).expanduser())
 
@@ -146,6 +147,8 @@ def train(
         images = RECIPES[str(chosen.recipe)].load(*sources)
         if earlier is None:  # something else may have filled the folder while the data loaded
             processes.on_first(lambda: folder.earlier_config(resume=False))
+        if cuda_graph is None:
+            cuda_graph = not no_graph and chosen.model is not None and chosen.model.is_built_in
         trainer = Trainer(
             network.to(where), chosen, folder, images, dtype, processes, cuda_graph=cuda_graph
         )
