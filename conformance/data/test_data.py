@@ -1,5 +1,6 @@
 import hashlib
 import http.server
+import io
 import os
 import pickle
 import shutil
@@ -9,9 +10,11 @@ import threading
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from stjscc.training.data import cifar as cifar_source
-from stjscc.training.data.splits import load_split
+from stjscc.training.data import kodak
+from stjscc.training.data.splits import load_prior, load_split
 
 SPLITS = ("train", "validation", "test")
 
@@ -81,37 +84,80 @@ def test_a_pickle_cannot_run_code(pickles, tmp_path):
 
 
 @pytest.fixture
-def server(archive, monkeypatch):
-    """Serves `server.body` on localhost in place of the official address, and counts requests."""
-    whole = archive.read_bytes()
+def server(monkeypatch):
+    """Serves `server.files` on localhost, and counts requests."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             self.server.requests += 1
+            if (body := self.server.files.get(self.path[1:])) is None:
+                return self.send_error(404)
             self.send_response(200)
-            self.send_header("Content-Length", str(len(whole)))
+            self.send_header("Content-Length", str(self.server.promised or len(body)))
             self.end_headers()
-            self.wfile.write(self.server.body)
+            return self.wfile.write(body)
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.body, server.requests = whole, 0
+        server.files, server.requests, server.promised = {}, 0, None
+        server.url = f"http://127.0.0.1:{server.server_port}/"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(cifar_source, "URL", f"http://127.0.0.1:{server.server_port}/c.tar.gz")
-        monkeypatch.setattr(cifar_source, "SHA256", hashlib.sha256(whole).hexdigest())
         yield server
         server.shutdown()
 
 
-def test_cifar_by_name_is_downloaded_once(server, pixels):
+@pytest.fixture
+def cifar_server(server, archive, monkeypatch):
+    whole = server.files["c.tar.gz"] = archive.read_bytes()
+    server.promised = len(whole)
+    monkeypatch.setattr(cifar_source, "URL", server.url + "c.tar.gz")
+    monkeypatch.setattr(cifar_source, "SHA256", hashlib.sha256(whole).hexdigest())
+    return server
+
+
+@pytest.fixture
+def kodak_server(server, pixels, monkeypatch):
+    """Three small pictures stand in for the photos."""
+    arrays = pixels[:3].permute(0, 2, 3, 1).numpy()
+    for number, array in enumerate(arrays, 1):
+        Image.fromarray(array).save(file := io.BytesIO(), "PNG")
+        server.files[f"kodim{number:02}.png"] = file.getvalue()
+    monkeypatch.setattr(kodak, "URL", server.url)
+    monkeypatch.setattr(kodak, "DIGESTS", [hashlib.sha256(a.tobytes()).hexdigest() for a in arrays])
+    return server
+
+
+def test_kodak_is_downloaded_once_and_mended(kodak_server, pixels, tmp_path, monkeypatch):
+    for name, requests in (("kodak", 3), ("Kodak", 3), ("kodak", 4)):
+        if requests == 4:
+            os.truncate(tmp_path / "cache/kodak/kodim02.png", 500)
+        images = load_split(name, "test")
+        assert torch.equal(torch.stack(list(images.items)), pixels[:3])
+        assert (images.data, images.split, kodak_server.requests) == ("kodak", "test", requests)
+    monkeypatch.setattr("stjscc.training.data.splits.bundled_photos", lambda split: pixels[:1])
+    assert load_prior(images, None).data == "bundled"
+    with pytest.raises(ValueError, match="kodak is for scoring only"):
+        load_split("kodak", "train")
+
+
+@pytest.mark.parametrize("fault", ["another photo", "a web page", "absent"])
+def test_a_wrong_kodak_photo_is_not_kept(kodak_server, fault, tmp_path):
+    wrong = {"another photo": kodak_server.files["kodim03.png"], "a web page": b"<html>"}
+    kodak_server.files["kodim02.png"] = wrong.get(fault)
+    with pytest.raises(OSError, match=r"could not download Kodak's photos.*kodim02\.png"):
+        load_split("kodak", "test")
+    assert [path.name for path in (tmp_path / "cache/kodak").iterdir()] == ["kodim01.png"]
+
+
+def test_cifar_by_name_is_downloaded_once(cifar_server, pixels):
     for name in ("cifar10", "CIFAR-10"):
         assert torch.equal(load_split(name, "test").items, pixels[200:])
-    assert server.requests == 1
+    assert cifar_server.requests == 1
 
 
 @pytest.mark.parametrize("damage", [lambda body: body[:1000], lambda body: body[::-1]])
-def test_a_broken_download_leaves_nothing(server, damage, tmp_path):
-    server.body = damage(server.body)
+def test_a_broken_download_leaves_nothing(cifar_server, damage, tmp_path):
+    cifar_server.files["c.tar.gz"] = damage(cifar_server.files["c.tar.gz"])
     with pytest.raises(OSError, match="could not download CIFAR-10"):
         load_split("cifar10", "test")
     assert not list((tmp_path / "cache").iterdir())

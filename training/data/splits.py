@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..formats.atomic import StrPath
-from . import CROP, cifar
+from . import CROP, cifar, kodak
 from .arrays import read_images
 from .folders import PhotoFiles
 from .graphics import draw_graphics
@@ -20,8 +20,9 @@ from .photos import bundled_photos, cut_crops
 from .pictures import SUFFIXES, check_images
 
 Data = StrPath | Tensor
-"""`"bundled"`, `"cifar10"`, a path, or a (N, 3, H, W) tensor: 8-bit, or float in [0, 1]."""
+"""`"bundled"`, `"cifar10"`, `"kodak"`, a path, or a (N, 3, H, W) tensor, 8-bit or in [0, 1]."""
 
+_NAMES = ("bundled", "cifar10", "kodak")
 _MOST_CROPS = {"train": 100_000, "validation": 5_000, "test": 5_000}
 _TENSOR = "a tensor of shape"
 _PHOTO_SIDE, _MOST_PHOTO_CROPS = 4 * CROP, 4_000
@@ -92,7 +93,7 @@ def data_name(data: Data) -> str:
     if isinstance(data, Tensor):
         return f"{_TENSOR} {tuple(data.shape)}"
     path, name = Path(data).expanduser(), str(data).lower().replace("-", "")
-    return name if name in ("bundled", "cifar10") and not path.exists() else str(path.resolve())
+    return name if name in _NAMES and not path.exists() else str(path.resolve())
 
 
 def load_split(data: Data, split: str) -> Images:
@@ -158,10 +159,14 @@ def select(data: Data | Images, split: str, limit: int | None = None) -> Images:
 
 def load_prior(scored: Images, train_data: Data | Images | None) -> Images:
     """Return the training images for a baseline: by default, never any of those to be scored."""
-    if train_data is None:
-        is_apart = scored.split != "all" and not scored.data.startswith(_TENSOR)
-        train_data = scored.data if is_apart else "bundled"
-    return select(train_data, "train")
+    return select(_prior_source(scored, train_data), "train")
+
+
+def _prior_source(scored: Images, train_data: Data | Images | None) -> Data | Images:
+    if train_data is not None:
+        return train_data
+    is_apart = scored.split != "all" and not scored.data.startswith((_TENSOR, "kodak"))
+    return scored.data if is_apart else "bundled"
 
 
 def _divide(items: Tensor | PhotoFiles, name: str) -> dict[str, Tensor | PhotoFiles]:
@@ -193,9 +198,13 @@ def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | PhotoFiles, bo
         images = images / 255 if images.dtype == torch.uint8 else images
         check_images(images)
         return (images * 255).round().to(torch.uint8), False
+    if name == "kodak":
+        if not test:
+            raise ValueError("kodak is for scoring only: it has no training or validation split.")
+        return PhotoFiles(kodak.download(cache_folder())), True
     path = cifar.download(cache_folder()) if name == "cifar10" else Path(name)
     if not path.exists():
-        raise FileNotFoundError(f"no data at {data}. Give a path, or a name: bundled or cifar10.")
+        raise FileNotFoundError(f"no data at {data}. Give a path, or a name: {', '.join(_NAMES)}.")
     if found := cifar.find(path):
         return torch.from_numpy(cifar.read(found, test=test)), True
     if path.is_dir():
