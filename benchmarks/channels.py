@@ -56,4 +56,4 @@ if __name__ == "__main__":
     }
     results = [measure(name, *case, data, out) for name, case in cases.items()]
     labels = [f"{setting}, {channel}" for setting, channel in cases.values()]
-    curves.save(curves.overlay(results, labels), out / "channels.png")
+    curves.save(curves.plot(results, labels), out / "channels.png")

@@ -8,11 +8,14 @@ from helpers import PAPER_SCHEMES
 import stjscc
 from stjscc import Setting
 from stjscc.training.baselines import hevc
+from stjscc.training.baselines.codecs import CODECS, round_trip
 from stjscc.training.baselines.linear import LinearCode
-from stjscc.training.baselines.separation import best_that_fits
+from stjscc.training.baselines.tables import best_that_fits
 from stjscc.training.data.splits import Images, load_prior, load_split
 from stjscc.training.evaluation.metrics import psnr, score
 from stjscc.training.link.draws import SeededDraws
+
+HEVC = CODECS["hevc"]
 
 
 @pytest.fixture
@@ -32,9 +35,9 @@ def test_the_best_file_that_fits_is_chosen():
 def test_each_image_is_coded_as_if_alone(pixels):
     batch = pixels[[0, 1, 1, 2]]
     for qp in (10, 35):
-        sizes, copies = next(hevc.round_trips(batch, [qp]))
+        sizes, copies = round_trip(HEVC, batch, qp)
         for i in (2, 3):
-            size, copy = next(hevc.round_trips(batch[i : i + 1], [qp]))
+            size, copy = round_trip(HEVC, batch[i : i + 1], qp)
             assert size == sizes[i] > hevc.HEADER_BYTES
             assert torch.equal(copy[0], copies[i])
 
@@ -43,7 +46,7 @@ def test_each_image_is_coded_as_if_alone(pixels):
 @pytest.mark.parametrize("size", [(1, 1), (33, 31), (17, 70)])
 def test_the_codec_takes_any_size(size, pixels):
     image = torch.cat(list(pixels[:3]), 2).repeat(1, 2, 1)[None, :, : size[0], : size[1]]
-    _, copy = next(hevc.round_trips(image, [8]))
+    _, copy = round_trip(HEVC, image, 8)
     assert psnr(score(image, copy)["mse"]) > 43
 
 
@@ -57,13 +60,14 @@ def test_the_bound_spends_no_more_than_capacity(pixels, cifar, monkeypatch):
     assert starved.outage_rate == 1
     assert starved.psnr_db == pytest.approx(psnr(score(images, colour)["mse"]).mean().item())
 
-    files = [(sizes, score(images, c)["mse"]) for sizes, c in hevc.round_trips(images, hevc.QPS)]
+    trips = (round_trip(HEVC, images, qp) for qp in hevc.QPS)
+    files = [(sizes, score(images, copies)["mse"]) for sizes, copies in trips]
     for (i, draw), mse in np.ndenumerate(served.per_image["mse"]):
         H = SeededDraws(0, range(3), 4).fading(1, 2)[i, draw].numpy()
         bits = 384 * stjscc.reference.capacity(H, 10)
         assert mse == min(errors[i] for sizes, errors in files if 8 * sizes[i] <= bits)
 
-    monkeypatch.setattr(hevc, "round_trips", None)  # from here on, only the cache can answer
+    monkeypatch.setattr(hevc.Hevc, "encode", None)  # from here on, only the cache can answer
     assert stjscc.separation_bound(setting, cifar, [-20, 10], limit=3, draws=4) == result
     with pytest.raises(TypeError):
         stjscc.separation_bound(setting, 255 - images, 10, train_data=cifar)

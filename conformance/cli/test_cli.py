@@ -28,7 +28,10 @@ RUN_PY = Path(__file__).parents[2] / "training" / "run.py"
         ("train --minuts 3", "--minuts"),
         ("train --nr two", "two"),
         ("train --resume", "name the folder"),
-        ("evaluate --ratio 1/4", "do not cover alamouti 2×2 at ratio 1/4"),
+        (
+            "evaluate --weights shipped:compact-1 --ratio 1/8 1/4 --limit 1",
+            "do not cover alamouti 2×2 at ratio 1/4",
+        ),
         ("send nowhere.png --out a.png", "nowhere.png"),
         ("receive nowhere.npz --out a.png", "nowhere.npz"),
         ("train --config nowhere.json", "nowhere.json"),
@@ -88,7 +91,7 @@ def test_plot_reads_our_csv_and_shows_a_long_label_whole(run):
     assert Result.load("a.csv").points == run.validation[0].points
     main(["plot", "a.csv", "./a.csv", "--out", "once.svg"])
     assert Path("once.svg").read_text("utf-8").count("<!-- a -->") == 1
-    figure = curves.overlay(run.validation, ["a long label " * 20])
+    figure = curves.plot(run.validation, ["a long label " * 20])
     figure.draw_without_rendering()
     legend = figure.legends[0].get_window_extent()
     assert 0 <= legend.x0 < legend.x1 <= figure.bbox.x1

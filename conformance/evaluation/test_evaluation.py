@@ -11,7 +11,8 @@ from skimage import data, metrics
 
 import stjscc
 from stjscc import Result, Setting, fast
-from stjscc.training.evaluation.metrics import psnr, score, summarize
+from stjscc.training.evaluation.metrics import psnr, score
+from stjscc.training.evaluation.tally import summarize
 
 SETTING = Setting()
 
@@ -49,6 +50,22 @@ def test_ms_ssim_follows_its_definition():
         expected *= term.mean((1, 2)) ** weight
         x, y = (v.reshape(3, -1, 2, v.shape[2] // 2, 2).mean((2, 4)) for v in (x, y))
     assert score(a, b)["ms_ssim"].item() == pytest.approx(expected.mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize("side", [161, 202, 301])
+def test_ms_ssim_is_pytorch_msssims_at_odd_sizes(side):
+    theirs = pytest.importorskip("pytorch_msssim").ms_ssim
+    a, b = noisy_pair(side)
+    expected = theirs(a.float(), b.float()).item()
+    assert score(a, b)["ms_ssim"].item() == pytest.approx(expected, abs=1e-5)
+    assert "ms_ssim" not in score(a[..., :160], b[..., :160])
+
+
+def test_ms_ssim_in_db_has_the_error_of_its_mean():
+    values = torch.tensor([[0.9899], [0.9901]], dtype=torch.float64)
+    point = summarize(5.0, {"mse": values, "ms_ssim": values})
+    assert point.scores["ms_ssim"] == pytest.approx((0.99, 1e-4))
+    assert point.scores["ms_ssim_db"] == pytest.approx((20, 10 * np.log10(1.01)), rel=0.01)
 
 
 def test_ssim_is_the_same_in_bands(monkeypatch):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .training.baselines.separation import separation_bound as separation_bound
     from .training.evaluation.evaluate import evaluate as evaluate
     from .training.evaluation.result import Result as Result
+    from .training.figures.curves import plot as plot
     from .training.link.channel import Channel as Channel
     from .training.link.setting import Setting as Setting
     from .training.loop.join import join as join
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .training.models.photo.model import PhotoModel as PhotoModel
     from .training.models.selection import choose as choose
     from .training.models.weights import load as load
+    from .training.reproduce.literature import published as published
     from .training.sending.send import send as send
 
 __version__ = "0.1.0"
@@ -41,6 +43,8 @@ _HOMES = {
     "linear_baseline": "baselines.linear",
     "separation_bound": "baselines.separation",
     "load": "models.weights",
+    "plot": "figures.curves",
+    "published": "reproduce.literature",
     "send": "sending.send",
     "train": "loop.train",
 }

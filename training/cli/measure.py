@@ -2,19 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from cyclopts import Parameter
 
 from ..evaluation.result import Result
 from ..link.snr import DEFAULT_SNRS
 from . import terminal
+from .importing import is_reference, look_up
 from .options import (
     ChannelOptions,
     ScoreOptions,
-    SettingOptions,
     Snrs,
+    SweepOptions,
+    Switch,
+    Words,
     open_model,
     trained_range,
 )
@@ -24,7 +26,7 @@ from .outputs import FIGURE, check_outputs
 def evaluate(
     *,
     weights: Path | None = None,
-    setting: SettingOptions = SettingOptions(),
+    setting: SweepOptions = SweepOptions(),
     channel: ChannelOptions = ChannelOptions(),
     snr: Snrs = None,
     assumed_snr: float | None = None,
@@ -32,7 +34,7 @@ def evaluate(
     device: str | None = None,
     scored: ScoreOptions = ScoreOptions(),
 ) -> None:
-    """Measure a trained model's image quality against SNR.
+    """Measure a trained model's image quality against SNR and ratio.
 
     Whatever the setting leaves out is taken from the weights.
 
@@ -47,13 +49,14 @@ def evaluate(
     from ..evaluation.evaluate import evaluate as run_evaluation
 
     model = open_model(weights, device)
-    link = channel.antennas(setting).resolve(*model.trained_for)
+    link = channel.antennas(setting.first).resolve(*model.trained_for)
     with terminal.Bar() as bar:
         result = run_evaluation(
             model,
             link,
             scored.data,
             snr or np.linspace(*trained_range(model, link), 5),
+            ratios=setting.ratio or None,
             channel=channel.resolve(),
             draws=draws,
             assumed_snr_db=assumed_snr,
@@ -68,9 +71,10 @@ def evaluate(
 def baseline(
     *,
     method: Literal["separation", "linear"] = "separation",
-    setting: SettingOptions = SettingOptions(),
+    setting: SweepOptions = SweepOptions(),
     channel: ChannelOptions = ChannelOptions(),
     snr: Snrs = None,
+    codec: Literal["hevc", "avif", "jpeg"] | None = None,
     draws: int | None = None,
     train_data: str | None = None,
     scored: ScoreOptions = ScoreOptions(),
@@ -80,19 +84,22 @@ def baseline(
     Args:
         method: HEVC intra coding at the channel's capacity, or a linear transform code.
         snr: The channel's SNRs in dB. [default: 9 11 13 15 17]
+        codec: For the bound. [default: hevc]
         draws: Channel draws for each image. [default: 100 for separation, 1 for linear]
         train_data: What the outage colour or the transform is fitted on. [default: the data's
             training split, or the bundled photos if the data has no test split]
     """
     if method == "separation" and setting.scheme is None:
         setting = replace(setting, scheme="multiplexing")  # which any number of antennas can do
-    link = channel.antennas(setting).resolve()
+    link = channel.antennas(setting.first).resolve()
 
     from ..baselines.linear import linear_baseline
     from ..baselines.separation import separation_bound
 
     measure = separation_bound if method == "separation" else linear_baseline
     options = _selection(scored)
+    if codec is not None:
+        options["codec"] = codec
     if draws is not None:
         options["draws"] = draws
     with terminal.Bar() as bar:
@@ -100,6 +107,7 @@ def baseline(
             link,
             scored.data,
             snr or DEFAULT_SNRS,
+            ratios=setting.ratio or None,
             channel=channel.resolve(),
             train_data=train_data,
             progress=bar.counting("Measuring"),
@@ -113,14 +121,23 @@ def plot(
     /,
     *,
     out: Path = Path("curves.png"),
-    label: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    x: Literal["snr", "ratio"] | None = None,
+    y: str = "psnr_db",
+    label: Words = None,
+    published: Words = None,
+    error_bars: Switch = None,
 ) -> None:
     """Draw result files on one pair of axes.
 
     Args:
         results: JSON or CSV files from evaluate, baseline or reproduce, or your own like them.
         out: The picture: .png, .pdf or .svg.
+        x: What runs along the bottom. [default: ratio if only that varies, or else snr]
+        y: Any score in the files, such as ssim, ms_ssim, ms_ssim_db, lpips or outage_rate.
         label: One label for each file. [default: its method and setting]
+        published: Add the published Kodak or CIFAR-10 curves for the same channel: all of them,
+            or those named, such as bpg-ldpc witt.
+        error_bars: Draw one standard error each way. [default: where it is known]
     """
     if label and len(label) != len(results):
         raise ValueError(f"give one label for each of the {len(results)} files, not {len(label)}.")
@@ -130,16 +147,25 @@ def plot(
     loaded = [Result.load(path) for path in results]
 
     from ..figures import curves
+    from ..reproduce import literature
 
-    labels = label or [result.label for result in loaded]
-    if not label and len(set(labels)) < len(labels):
-        labels = [f"{text} ({path})" for text, path in zip(labels, results, strict=True)]
-    curves.save(curves.overlay(loaded, labels), out)
+    if len({(result.label, *result.ratios) for result in loaded}) < len(loaded):
+        named = zip(loaded, results, strict=True)
+        loaded = [replace(result, method=f"{result.method} ({path})") for result, path in named]
+    if published is not None:
+        loaded += literature.published(loaded, published, x=x)
+    curves.save(curves.plot(loaded, label, x=x, y=y, error_bars=error_bars is not False), out)
     terminal.out.print(str(out))
 
 
 def _selection(scored: ScoreOptions) -> dict[str, Any]:
-    return {"split": scored.split, "limit": scored.limit, "seed": scored.seed}
+    metrics: dict[str, object] = {}
+    for name in scored.metric or []:
+        if is_reference(name):
+            metrics[name.rpartition(":")[2]] = look_up(name)
+        else:
+            metrics[name.lower().replace("-", "_")] = name
+    return {"split": scored.split, "limit": scored.limit, "seed": scored.seed, "metrics": metrics}
 
 
 def _report(result: Result, scored: ScoreOptions) -> None:

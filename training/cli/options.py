@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..models.base import BuiltInModel
 
 Snrs = Annotated[list[float] | None, Parameter(consume_multiple=True)]
+Words = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Switch = Annotated[bool | None, Parameter(negative_bool="no-", negative=None)]
 
 
@@ -64,6 +65,24 @@ class SettingOptions:
         elif self.nt not in (None, best.nt):
             del defaults["streams"]
         return Setting(**defaults | self.given)
+
+
+@Parameter(name="*", group="Setting")
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions(SettingOptions):
+    """The link, at one ratio or several.
+
+    Attributes:
+        ratio: Channel uses per pixel value, one or several, such as 1/24 0.125. [default: 1/8]
+    """
+
+    ratio: Words = None  # type: ignore[assignment]
+
+    @property
+    def first(self) -> SettingOptions:
+        """The options for the first ratio."""
+        ratio: dict[str, Any] = {"ratio": self.ratio[0] if self.ratio else None}
+        return SettingOptions(**self.given | ratio)
 
 
 _IN_PYTHON = {
@@ -142,10 +161,12 @@ class ScoreOptions:
     """What is scored, and where the result goes.
 
     Attributes:
-        data: bundled, cifar10, or a path: CIFAR-10, a folder of images, an image or a .npy file.
+        data: bundled, cifar10, kodak, or the path of CIFAR-10, a folder, an image or a .npy file.
         split: The images to score. Data without a test split is scored whole.
         limit: Score only the first so many images.
         seed: Of the channels and the noise.
+        metric: Scores beside PSNR, SSIM and MS-SSIM: lpips, lpips-vgg, or a function of your own
+            as package.module:function.
         json: Also write the result to this JSON file.
         csv: Also write the points to this CSV file.
     """
@@ -154,6 +175,7 @@ class ScoreOptions:
     split: Literal["test", "validation", "train"] = "test"
     limit: int | None = None
     seed: int = 0
+    metric: Words = None
     json: Path | None = None
     csv: Path | None = None
 

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 
+from ..evaluation.point import ratio_text
 from ..evaluation.result import Result
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ _COLUMNS = {
     "psnr_p5_db": ("5th pct.", ".2f"),
     "ssim": ("SSIM", ".4f"),
     "ms_ssim": ("MS-SSIM", ".4f"),
+    "ms_ssim_db": ("in dB", ".2f"),
     "outage_rate": ("outage", ".2%"),
 }
 
@@ -126,14 +128,31 @@ def print_result(result: Result) -> None:
     """Print a curve, under a line that says what was measured."""
     draws = "one channel draw" if result.draws == 1 else f"{result.draws} channel draws"
     out.print(f"{result.label}: {result.scope}, {draws} each")
-    points = [point.to_json() for point in result.points]
-    shown = {name: column for name, column in _COLUMNS.items() if points[0][name] is not None}
-    rows = [[format(point[name], form) for name, (_, form) in shown.items()] for point in points]
-    print_table([title for title, _ in shown.values()], rows)
-    if outside := [f"{point.snr_db:g}" for point in result.points if point.extrapolated]:
-        out.print(f"Extrapolated, as the model was not trained for it: {', '.join(outside)} dB")
-    if result.setting and result.true_ratio != float(result.setting.ratio):
-        out.print(f"True ratio, with any padding and pilots: {result.true_ratio:.4f}")
+    columns = _columns(result)
+    print_table(list(columns), list(zip(*columns.values(), strict=True)))
+    if outside := [point for point in result.points if point.extrapolated]:
+        places = [
+            f"{p.snr_db:g} dB" + (f" at {ratio_text(p.ratio or 0)}" if "ratio" in columns else "")
+            for p in outside
+        ]
+        out.print(f"Extrapolated, as the model was not trained for it: {', '.join(places)}")
+    true_ratios = {point.ratio: point.true_ratio for point in result.points if point.true_ratio}
+    if any(nominal != true for nominal, true in true_ratios.items()):
+        listed = ", ".join(f"{ratio:.4f}" for ratio in true_ratios.values())
+        out.print(f"True ratio, with any padding and pilots: {listed}")
     for name, value in result.details.items():
-        text = ", ".join(value) if isinstance(value, list) else value
-        out.print(f"{name.replace('_', ' ').capitalize()}: {text}")
+        if not isinstance(value, list):
+            out.print(f"{name.replace('_', ' ').capitalize()}: {value}")
+
+
+def _columns(result: Result) -> dict[str, list[str]]:
+    """Return the cells under each title: the scores that all points have, and their details."""
+    rows, columns = [point.to_json() for point in result.points], {}
+    if len(result.ratios) > 1:
+        columns["ratio"] = [ratio_text(row["ratio"]) for row in rows]
+    further = {name: (name, ".4g") for name in result.points[0].scores if name not in _COLUMNS}
+    for name, (title, form) in (_COLUMNS | further).items():
+        if all(row[name] is not None for row in rows):
+            columns[title] = [format(row[name], form) for row in rows]
+    lists = {name: value for name, value in result.details.items() if isinstance(value, list)}
+    return columns | {name.replace("_", " "): cells for name, cells in lists.items()}

@@ -8,11 +8,13 @@ from ..link.draws import SeededDraws
 from ..link.model import as_model, device_of, for_size, inference
 from ..link.setting import AUTO, Setting
 from ..link.simulate import Link, Reception, simulate
-from ..link.snr import DEFAULT_SNRS, Snrs, check_snr, snr_list
+from ..link.snr import DEFAULT_SNRS, Snrs, check_snr
 from ..models.card import Curves, ModelCard, card_of
 from ..models.selection import choose, contests
-from .metrics import Scores, concatenate, score, summarize, to_pixels
+from .further import FurtherMetrics, Metrics
+from .metrics import Scores, score, to_pixels
 from .result import Progress, Result
+from .tally import Place, Ratios, Tally, concatenate
 
 
 def evaluate(
@@ -21,7 +23,9 @@ def evaluate(
     data: Data | Images = "bundled",
     snr_db: Snrs = DEFAULT_SNRS,
     *,
+    ratios: Ratios = None,
     channel: Channel = RAYLEIGH,
+    metrics: Metrics = None,
     split: str = "test",
     limit: int | None = None,
     draws: int = 1,
@@ -31,15 +35,18 @@ def evaluate(
     structural: bool = True,
     progress: Progress | None = None,
 ) -> Result:
-    """Measure image quality against SNR, on the device that the model is on.
+    """Measure image quality against SNR and ratio, on the device that the model is on.
 
     Args:
         model: Any module with `transmit` and `receive`. It is held to the setting's bandwidth
             and power.
         setting: The scheme, antennas and ratio. `auto` takes the best scheme at each SNR.
-        data: `"bundled"`, `"cifar10"`, a path or a tensor of images.
+        data: `"bundled"`, `"cifar10"`, `"kodak"`, a path or a tensor of images.
         snr_db: The channel's mean SNRs.
+        ratios: Measure every SNR at each of these, in place of the setting's ratio.
         channel: The fading, and any pilots.
+        metrics: Further scores: `["lpips"]`, or functions by name. `f(sent, received)` takes
+            (B, 3, H, W) images in [0, 1], rounded to 8 bits, and gives one value for each.
         split: `test`, `validation` or `train`.
         limit: Score only the split's first images.
         draws: Channel draws for each image. The paper uses one; a few photos need more.
@@ -51,14 +58,12 @@ def evaluate(
         progress: Called after each batch with the images done and their total.
     """
     as_model(model)
-    snrs = snr_list(snr_db)
+    tally, further = Tally(setting, ratios, snr_db), FurtherMetrics(metrics)
     assumed = None if assumed_snr_db is None else check_snr(assumed_snr_db)
     channel.check(setting)
     images = select(data, split, limit)
-    batches: dict[float, list[Scores]] = {snr: [] for snr in snrs}
-    links: dict[str, dict[float, Link]] = {}  # by the name of the model that sends
+    links: dict[str, dict[Place, Link]] = {}  # by the name of the model that sends
     cards: dict[str, ModelCard] = {}
-    channel_uses = values = 0
     device = device_of(model)
     crops = 128 if device.type == "cpu" else 512  # enough to hide the cost of each call
     with inference(model):
@@ -66,41 +71,32 @@ def evaluate(
             sender, pixels = for_size(model, pixels), pixels.to(device)
             if (name := card_of(sender).name) not in cards:
                 cards[name] = card_of(sender)
-                links[name] = {s: _link(sender, setting, s, channel, assumed) for s in snrs}
+                links[name] = {p: _link(sender, p, channel, assumed) for p in tally.places}
             realisations = SeededDraws(seed, indices, draws, device)
-            for snr, link in links[name].items():
+            for place, link in links[name].items():
                 trials = []
                 for reception in simulate(sender, link, pixels, realisations):
-                    trials.append(_score(pixels, reception, structural=structural))
-                    channel_uses += reception.uses * len(pixels)
-                    values += pixels.numel()
-                batches[snr].append(concatenate(trials, dim=1))
+                    trials.append(_score(pixels, reception, further, structural=structural))
+                tally.add(place, pixels, reception.uses, concatenate(trials, dim=1))
             if progress:
                 progress(indices.stop, len(images))
 
-    def is_extrapolated(snr: float) -> bool | None:
-        arguments = channel.arguments()
-        marks = [c.is_extrapolated(links[n][snr].setting, snr, arguments) for n, c in cards.items()]
+    def is_extrapolated(place: Place) -> bool | None:
+        marks = [
+            card.is_extrapolated(links[name][place].setting, place.snr_db, channel.arguments())
+            for name, card in cards.items()
+        ]
         return any(marks) or marks[0]
 
     details: dict[str, object] = {} if assumed is None else {"assumed_snr_db": assumed}
     if setting.scheme == AUTO:
-        picked = (dict.fromkeys(each[snr].setting.label for each in links.values()) for snr in snrs)
-        details["schemes"] = [" and ".join(labels) for labels in picked]
+        picked = ([each[place].setting.label for each in links.values()] for place in tally.places)
+        details["schemes"] = [" and ".join(dict.fromkeys(labels)) for labels in picked]
     if images.split in ("train", "all") and any(c.has_seen(images.data) for c in cards.values()):
         details["caution"] = "the weights were trained on these images"
-    return Result(
-        points=[summarize(snr, concatenate(batches[snr]), is_extrapolated(snr)) for snr in snrs],
-        method=" and ".join(cards),
-        setting=setting,
-        channel=channel.record(),
-        data=images.data,
-        split=images.split,
-        images=len(images),
-        draws=draws,
-        seed=seed,
-        true_ratio=channel_uses / values,
-        details=details,
+    marks = {place: is_extrapolated(place) for place in tally.places}
+    return tally.result(
+        images, channel, marks, method=" and ".join(cards), draws=draws, seed=seed, details=details
     )
 
 
@@ -118,15 +114,16 @@ def compare_schemes(
     return curves
 
 
-def _link(
-    model: nn.Module, setting: Setting, snr_db: float, channel: Channel, assumed: float | None
-) -> Link:
-    told = snr_db if assumed is None else assumed
-    return Link(choose(model, setting, told, channel), snr_db, channel, assumed)
+def _link(model: nn.Module, place: Place, channel: Channel, assumed: float | None) -> Link:
+    told = place.snr_db if assumed is None else assumed
+    return Link(choose(model, place.setting, told, channel), place.snr_db, channel, assumed)
 
 
-def _score(pixels: Tensor, reception: Reception, *, structural: bool) -> Scores:
-    scores = score(pixels, to_pixels(reception.images), structural=structural)
+def _score(
+    pixels: Tensor, reception: Reception, further: FurtherMetrics, *, structural: bool
+) -> Scores:
+    received = to_pixels(reception.images)
+    scores = score(pixels, received, structural=structural) | further(pixels, received)
     if reception.lost is not None:
         scores["outage"] = reception.lost.double()
     return {name: column[:, None].cpu() for name, column in scores.items()}

@@ -1,16 +1,14 @@
 """Image quality, for networks and codecs alike. Scores are taken on 8-bit pixels."""
 
-import numpy as np
+from functools import reduce
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .result import Point
+from .point import FLOOR
 
-MSE_FLOOR = 1e-10
-"""An exact copy scores 100 dB, not infinity. Pixels run from 0 to 1."""
-
-_BAND = 256  # rows at a time, so that a large photo is never copied whole
+_BAND = 256  # rows at a time, an even number, so that a large photo is never copied whole
 _COMPARED = 2**19  # pixels at a time
 _WINDOW = 11
 _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik (2003)
@@ -36,58 +34,50 @@ def mean_squared_error(sent: Tensor, received: Tensor) -> Tensor:
 
 def psnr(mse: Tensor) -> Tensor:
     """Return the PSNR in dB of a mean squared error on pixels in [0, 1]."""
-    return -10 * mse.clamp(min=MSE_FLOOR).log10()
+    return -10 * mse.clamp(min=FLOOR).log10()
 
 
 def score(sent: Tensor, received: Tensor, *, structural: bool = True) -> Scores:
-    """Score 8-bit (B, 3, H, W) images. SSIM needs 11 pixels a side, and MS-SSIM 176.
+    """Score 8-bit (B, 3, H, W) images. SSIM needs 11 pixels a side, and MS-SSIM 161.
 
     Both follow their authors, with a Gaussian window of σ = 1.5, and are averaged over R, G and B.
     """
     scores = {"mse": mean_squared_error(sent, received)}
-    side = min(sent.shape[2:])
-    if structural and side >= _WINDOW:
-        a, b = sent, received
-        ssim, contrast = _compare(a, b)
-        scores["ssim"] = ssim.mean(1).double()
-        if side >= _WINDOW * 2**4:
-            product = torch.ones_like(ssim)
-            for weight in _SCALE_WEIGHTS[:-1]:
-                product *= contrast.clamp(min=0) ** weight
-                a, b = _halve(a), _halve(b)
-                ssim, contrast = _compare(a, b)
-            scores["ms_ssim"] = (product * ssim.clamp(min=0) ** _SCALE_WEIGHTS[-1]).mean(1).double()
+    if structural and (scales := scales_within(sent)):
+        is_whole = scales == len(_SCALE_WEIGHTS)
+        ssim, ms_ssim = similarities(sent, received, scales if is_whole else 1)
+        scores["ssim"] = ssim.double()
+        if is_whole:
+            scores["ms_ssim"] = ms_ssim.double()
     return scores
 
 
-def concatenate(batches: list[Scores], dim: int = 0) -> Scores:
-    """Concatenate scores, keeping the metrics that every batch has."""
-    shared = [name for name in batches[0] if all(name in batch for batch in batches)]
-    return {name: torch.cat([batch[name] for batch in batches], dim) for name in shared}
+def scales_within(images: Tensor) -> int:
+    """Count those of MS-SSIM's five scales at which images still hold a window."""
+    return sum(min(images.shape[2:]) > (_WINDOW - 1) << n for n in range(len(_SCALE_WEIGHTS)))
 
 
-def summarize(snr_db: float, scores: Scores, extrapolated: bool | None = None) -> Point:
-    """Average (images, draws) scores into a point of a curve."""
-    psnrs = psnr(scores["mse"])
-    means = {name: float(values.mean()) for name, values in scores.items()}
-    return Point(
-        snr_db=snr_db,
-        psnr_db=float(psnrs.mean()),
-        # The draws of one image are not independent samples of the data; the images are.
-        psnr_stderr=float(psnrs.mean(1).std()) / len(psnrs) ** 0.5 if len(psnrs) > 1 else None,
-        psnr_of_mean_mse_db=float(psnr(scores["mse"].mean())),
-        psnr_p5_db=float(np.percentile(psnrs.numpy(), 5)),
-        ssim=means.get("ssim"),
-        ms_ssim=means.get("ms_ssim"),
-        outage_rate=means.get("outage"),
-        extrapolated=extrapolated,
-        per_image={name: values.numpy() for name, values in (scores | {"psnr_db": psnrs}).items()},
-    )
+def similarities(a: Tensor, b: Tensor, scales: int, floor: float = 0) -> tuple[Tensor, Tensor]:
+    """Return each image's SSIM, and its MS-SSIM over so many scales, for pixels from 0 to 255.
+
+    Fewer than five scales share the whole weight. A `floor` under each one's term keeps the
+    gradient finite.
+    """
+    stretch = sum(_SCALE_WEIGHTS) / sum(_SCALE_WEIGHTS[:scales])
+    terms = [_compare(a, b)]
+    for _ in range(1, scales):
+        a, b = _halve(a), _halve(b)
+        terms.append(_compare(a, b))
+    factors = [*(contrast for _, contrast in terms[:-1]), terms[-1][0]]
+    weighted = zip(factors, _SCALE_WEIGHTS, strict=False)
+    product = reduce(torch.mul, (term.clamp(min=floor) ** (stretch * w) for term, w in weighted))
+    return terms[0][0].mean(1), product.mean(1)
 
 
 def _halve(images: Tensor) -> Tensor:
-    bands = (band for band in images.split(_BAND, 2) if band.shape[2] > 1)
-    return torch.cat([functional.avg_pool2d(band.float(), 2) for band in bands], 2)
+    """An odd side starts with a line of zeros, as in pytorch-msssim, which most papers use."""
+    padded = functional.pad(images, (images.shape[3] % 2, 0, images.shape[2] % 2, 0))
+    return torch.cat([functional.avg_pool2d(b.float(), 2) for b in padded.split(_BAND, 2)], 2)
 
 
 def _compare(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,22 +2,20 @@
 
 import csv
 import io
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from ..formats.atomic import StrPath, write_bytes
 from ..formats.versioned import read_json, validate, versions, write_json
 from ..link.records import ChannelRecord, SettingRecord, describe_channel
 from ..link.setting import Setting
+from .point import Point, from_json
 
-FORMAT = 1
+FORMAT = 2  # in format 1, all points had the setting's ratio
 _CALLED = "a result file"
 
 Progress = Callable[[int, int], None]
@@ -25,56 +23,13 @@ Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
-class Point:
-    """The scores at one SNR. What does not apply, or is not known, is None.
-
-    Attributes:
-        snr_db: The channel's mean SNR.
-        psnr_db: The mean over images of each image's PSNR, as the paper reports it.
-        psnr_stderr: That mean's standard error; None for a single image.
-        psnr_of_mean_mse_db: The other common average, which weighs deep fades more.
-        psnr_p5_db: The PSNR that 5% of the transmissions fall below.
-        ssim: Mean SSIM.
-        ms_ssim: Mean MS-SSIM.
-        outage_rate: The share of transmissions whose bits were lost, or had no file that fitted.
-        extrapolated: Whether the SNR, the antennas or the channel lie outside the model's training.
-        per_image: `psnr_db`, `mse` and the other scores, each (images, draws). Not saved.
-    """
-
-    snr_db: float
-    psnr_db: float
-    psnr_stderr: float | None = None
-    psnr_of_mean_mse_db: float | None = None
-    psnr_p5_db: float | None = None
-    ssim: float | None = None
-    ms_ssim: float | None = None
-    outage_rate: float | None = None
-    extrapolated: bool | None = None
-    per_image: dict[str, NDArray[np.float64]] = field(
-        default_factory=dict, repr=False, compare=False
-    )
-
-    def __post_init__(self) -> None:
-        for name, value in self.to_json().items():
-            if value is not None and not math.isfinite(value):
-                raise ValueError(f"{name} must be a finite number, not {value!r}")
-
-    def to_json(self) -> dict[str, Any]:
-        """Return the point as stored in files."""
-        return {name: getattr(self, name) for name in _COLUMNS}
-
-
-_COLUMNS = [column.name for column in fields(Point) if column.name != "per_image"]
-
-
-@dataclass(frozen=True)
 class Result:
-    """A curve of image quality against SNR, with what it takes to measure it again.
+    """Image quality against SNR and ratio, with what it takes to measure it again.
 
     Attributes:
-        points: One for each SNR.
+        points: One for each SNR, at one ratio after another.
         method: What sent the images: a model's name, or a baseline's.
-        setting: The scheme, antennas and nominal ratio.
+        setting: The scheme, antennas and nominal ratio; of several ratios, the first.
         channel: How it differs from Rayleigh fading that is known exactly: `Channel`'s
             arguments and, for a file of matrices, the factor `scaled_by`.
         data: The data set's name or path.
@@ -83,7 +38,9 @@ class Result:
         draws: Channel draws for each image.
         seed: The seed of the channels and the noise.
         true_ratio: Channel uses, padding and pilots included, per value of the original images.
+            With several ratios, only the points have it.
         details: What is particular to the method, such as an assumed SNR or an outage rule.
+            A list has an entry for each point.
         versions: Of stjscc and the libraries that the scores depend on.
     """
 
@@ -101,15 +58,29 @@ class Result:
     versions: dict[str, str] = field(default_factory=versions)
 
     @property
+    def ratios(self) -> list[float]:
+        """The nominal ratios of the points, as far as they are known."""
+        return list(dict.fromkeys(point.ratio for point in self.points if point.ratio))
+
+    @property
     def curve(self) -> dict[float, float]:
-        """Mean PSNR by SNR."""
+        """Mean PSNR by SNR, of a result with one ratio."""
+        if len(self.ratios) > 1:
+            raise ValueError("this result has several ratios, and so no one curve. Use its points.")
         return {point.snr_db: point.psnr_db for point in self.points}
 
     @property
     def label(self) -> str:
-        """What a legend calls the curve."""
-        assumed = self.details.get("assumed_snr_db")
-        parts = [self.method, self.setting, describe_channel(self.channel)]
+        """What a legend calls the result."""
+        return self.describe(with_ratio=len(self.ratios) < 2)
+
+    def describe(self, *, with_ratio: bool) -> str:
+        """Put the method, the setting and the channel in words."""
+        assumed, link = self.details.get("assumed_snr_db"), self.setting
+        setting = link and (link if with_ratio else f"{link.label} {link.nt}×{link.nr}")
+        if self.channel.get("awgn") and not (with_ratio and link):
+            setting = None  # one antenna leaves no choice of scheme
+        parts = [self.method, setting, describe_channel(self.channel)]
         parts.append(None if assumed is None else f"assuming {assumed} dB")
         return ", ".join(str(part) for part in parts if part)
 
@@ -129,11 +100,12 @@ class Result:
         write_json(path, self.to_json())
 
     def save_csv(self, path: StrPath) -> None:
-        """Write the points as a table of numbers, one row for each SNR."""
+        """Write the points as a table of numbers, one row for each."""
         text = io.StringIO()
-        writer = csv.DictWriter(text, _COLUMNS)
+        rows = [point.to_json() for point in self.points]
+        writer = csv.DictWriter(text, dict.fromkeys(name for row in rows for name in row))
         writer.writeheader()
-        writer.writerows(point.to_json() for point in self.points)
+        writer.writerows(rows)
         write_bytes(path, text.getvalue().encode())
 
     @classmethod
@@ -144,13 +116,20 @@ class Result:
         )
         stored = {key: value for key, value in content.items() if value is not None}
         setting = stored.pop("setting", None)
+        if isinstance(stored.get("points"), list):
+            stored["points"] = list(map(from_json, stored["points"]))
         result = validate(path, {"method": Path(path).stem, "versions": {}} | stored, cls, _CALLED)
         if not result.points:
             raise ValueError(f"{path} has no points.")
-        if len({(p.snr_db, p.psnr_db) for p in result.points}) > len(result.curve):
-            raise ValueError(f"{path} has two different points at one SNR.")
-        record = setting and validate(path, setting, SettingRecord, _CALLED)
-        return replace(result, setting=record.setting if record else None)
+        if setting:
+            link = validate(path, setting, SettingRecord, _CALLED).setting
+            shared: dict[str, Any] = {"ratio": float(link.ratio), "true_ratio": result.true_ratio}
+            points = [point if point.ratio else replace(point, **shared) for point in result.points]
+            result = replace(result, setting=link, points=points)
+        found = {(p.snr_db, p.ratio, p.psnr_db) for p in result.points}
+        if len(found) > len({point[:2] for point in found}):
+            raise ValueError(f"{path} has two different points at one SNR and ratio.")
+        return result
 
 
 def _read_csv(path: StrPath) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
             evaluate(model, setting, images, np.linspace(*snrs, _POINTS), channel=channel)
         )
         results[-1].save(folder.validation(setting))
-    curves.save(curves.overlay(results), folder.psnr_curve)
+    curves.save(curves.plot(results), folder.psnr_curve)
     curves.save(run.learning_curve(trainer.log.checks), folder.learning_curve)
 
     setting, snrs = next(iter(settings.items()))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import hardware
-from ..baselines import hevc
+from ..baselines.codecs import get_codec
 from ..baselines.linear import LinearCode
 from ..baselines.separation import separation_bound
 from ..data.splits import Data, Images, load_prior
@@ -115,7 +115,7 @@ def measure(
             setting, images, curve, seed=seed, progress=progress(f"linear, {setting}")
         )
     try:
-        hevc.pyav()
+        get_codec("hevc")
     except ModuleNotFoundError as error:
         logger.warning("Leaving out one baseline: %s", error)
         return measured
