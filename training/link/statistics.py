@@ -16,10 +16,12 @@ _WIDE_DRAWS, _TURNS = 62, 64  # of a channel with a G axis
 _MOST_DRAWN = 2**16  # entries of a transmission's H, from which those turns are picked
 
 
-def typical_channels(setting: Setting, channel: Channel, snr_db: float, k: int) -> Tensor:
+def typical_channels(
+    setting: Setting, channel: Channel, snr_db: float, k: int, turns: int = _TURNS
+) -> Tensor:
     """Return a fixed sample of H as the receiver of k uses comes to know it.
 
-    It is (N, Nr, Nt), or (N, G, Nr, Nt) with G matrices from all over each transmission.
+    It is (N, Nr, Nt), or (N, G, Nr, Nt) with G ≤ `turns` from all over each transmission.
     A transmitter that knows H precodes as for a model that asks for equal power.
     """
     channel.check(setting)
@@ -33,10 +35,10 @@ def typical_channels(setting: Setting, channel: Channel, snr_db: float, k: int) 
         draws = FixedDraws(_WIDE_DRAWS)
     H = channel.distribution.draw(draws, setting, min(k, _MOST_DRAWN // paths * setting.code.slots))
     known, error_var = channel.receiver.estimate(H, setting, snr_db, k, draws)
-    if known.ndim == 4 and known.shape[1] > _TURNS:
-        known = known[:, torch.arange(_TURNS) * known.shape[1] // _TURNS]
+    if known.ndim == 4 and known.shape[1] > turns:
+        known = known[:, torch.arange(turns) * known.shape[1] // turns]
     known = channel.transmitter.steer(known, known, setting)[1]
-    S = known.new_zeros(len(known), setting.nt, _TURNS * setting.code.slots)
+    S = known.new_zeros(len(known), setting.nt, turns * setting.code.slots)
     S[:, : setting.code.streams] = 1
     if (amplitudes := channel.transmitter.amplitudes(S, known, setting, snr_db, None)) is not None:
         known = scale_columns(known, amplitudes)
