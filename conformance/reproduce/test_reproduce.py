@@ -1,5 +1,6 @@
 import csv
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,9 @@ def test_one_compact_model_for_all_settings_gives_every_file(cifar, capsys, monk
     ours = Result.load("f/results/learned-alamouti-2x2-1_8.json").curve[13]
     assert (len(rows), float(row["margin_db"])) == (60, pytest.approx(ours - 33.44))
     assert len(list(Path("f/results").glob("linear-*"))) == 12
+    if find_spec("av"):
+        digital = [Result.load(file) for file in Path("f/results").glob("digital-*")]
+        assert [len(result.details["modulation_and_rate"]) for result in digital] == [5] * 5
     findings = json.loads(Path("f/findings.json").read_text())["findings"]
     assert [finding["holds"] for finding in findings] == [None] * 5
     assert Path("f/figure-3.png").read_bytes().startswith(b"\x89PNG")

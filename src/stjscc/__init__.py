@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from . import fast as fast
     from . import reference as reference
+    from .training.baselines.digital import digital_baseline as digital_baseline
     from .training.baselines.linear import linear_baseline as linear_baseline
     from .training.baselines.separation import separation_bound as separation_bound
     from .training.evaluation.evaluate import evaluate as evaluate
@@ -40,6 +41,7 @@ _HOMES = {
     "choose": "models.selection",
     "join": "loop.join",
     "evaluate": "evaluation.evaluate",
+    "digital_baseline": "baselines.digital",
     "linear_baseline": "baselines.linear",
     "separation_bound": "baselines.separation",
     "load": "models.weights",

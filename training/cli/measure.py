@@ -1,5 +1,6 @@
 """`stjscc evaluate`, `stjscc baseline` and `stjscc plot`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -7,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..evaluation.result import Result
+from ..link.setting import AUTO
 from ..link.snr import DEFAULT_SNRS
 from . import terminal
 from .importing import is_reference, look_up
@@ -21,6 +23,13 @@ from .options import (
     trained_range,
 )
 from .outputs import FIGURE, check_outputs
+
+# Each baseline's default scheme, and the options that it has no use for.
+_METHODS = {
+    "separation": ("multiplexing", ("modulation", "code_rate", "assumed_snr_db")),
+    "digital": (AUTO, ()),
+    "linear": (None, ("codec", "modulation", "code_rate")),
+}
 
 
 def evaluate(
@@ -70,40 +79,53 @@ def evaluate(
 
 def baseline(
     *,
-    method: Literal["separation", "linear"] = "separation",
+    method: Literal["separation", "digital", "linear"] = "separation",
     setting: SweepOptions = SweepOptions(),
     channel: ChannelOptions = ChannelOptions(),
     snr: Snrs = None,
     codec: Literal["hevc", "avif", "jpeg"] | None = None,
+    modulation: str | None = None,
+    code_rate: str | None = None,
+    assumed_snr: float | None = None,
     draws: int | None = None,
     train_data: str | None = None,
     scored: ScoreOptions = ScoreOptions(),
 ) -> None:
     """Measure what a code without learning achieves on the same channels.
 
-    Args:
-        method: HEVC intra coding at the channel's capacity, or a linear transform code.
-        snr: The channel's SNRs in dB. [default: 9 11 13 15 17]
-        codec: For the bound. [default: hevc]
-        draws: Channel draws for each image. [default: 100 for separation, 1 for linear]
-        train_data: What the outage colour or the transform is fitted on. [default: the data's
-            training split, or the bundled photos if the data has no test split]
-    """
-    if method == "separation" and setting.scheme is None:
-        setting = replace(setting, scheme="multiplexing")  # which any number of antennas can do
-    link = channel.antennas(setting.first).resolve()
+    The digital scheme's default --scheme is auto, which it chooses with the modulation.
 
+    Args:
+        method: A codec at the channel's capacity, which is a bound; a codec with 5G LDPC and QAM;
+            or a linear transform code.
+        snr: The channel's SNRs in dB. [default: 9 11 13 15 17]
+        codec: For separation and digital. [default: hevc]
+        modulation: For digital: qpsk, 16qam, 64qam, 256qam or 1024qam. [default: the best]
+        code_rate: For digital, from 1/5 to 11/12. [default: the best]
+        assumed_snr: Code for this SNR, whatever the channel's is. For digital, it draws the cliff.
+        draws: Channel draws for each image. [default: 100 for separation, or else 1]
+        train_data: What the outage colour, the modulation and rate, or the transform are fitted
+            on. [default: the data if it has a split apart from the scored one, or else bundled]
+    """
+    typed: dict[str, object] = {"codec": codec, "modulation": modulation, "code_rate": code_rate}
+    typed |= {"assumed_snr_db": assumed_snr, "draws": draws}
+    options = {name: value for name, value in typed.items() if value is not None}
+    scheme, refused = _METHODS[method]
+    if strays := [name for name in options if name in refused]:
+        flag = strays[0].removesuffix("_db").replace("_", "-")
+        raise ValueError(f"--{flag} does not go with --method {method}.")
+    first = channel.antennas(setting.first)
+    link = replace(first, scheme=first.scheme or scheme).resolve()
+
+    from ..baselines.digital import digital_baseline
     from ..baselines.linear import linear_baseline
     from ..baselines.separation import separation_bound
 
-    measure = separation_bound if method == "separation" else linear_baseline
-    options = _selection(scored)
-    if codec is not None:
-        options["codec"] = codec
-    if draws is not None:
-        options["draws"] = draws
+    measures: dict[str, Callable[..., Result]] = {
+        "separation": separation_bound, "digital": digital_baseline, "linear": linear_baseline
+    }  # fmt: skip
     with terminal.Bar() as bar:
-        result = measure(
+        result = measures[method](
             link,
             scored.data,
             snr or DEFAULT_SNRS,
@@ -112,6 +134,7 @@ def baseline(
             train_data=train_data,
             progress=bar.counting("Measuring"),
             **options,
+            **_selection(scored),
         )
     _report(result, scored)
 

@@ -45,7 +45,7 @@ def reproduce(
         job: Train only this setting, 0 to 11, and draw nothing: for a cluster's job array.
         limit: Score only the first so many test images.
         seed: Of training and of the channels.
-        baselines: Also measure the separation bound and the linear code.
+        baselines: Also measure the separation bound, the digital scheme and the linear code.
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
     if not train and any(option is not None for option in (model, minutes, steps, width, job)):

@@ -85,8 +85,11 @@ class Bar:
         began = time.monotonic()
 
         def update(done: int, total: int) -> None:
+            nonlocal began
             left = (time.monotonic() - began) * (total / done - 1)
             self._show(name, done / total, f"{done}/{total} images", left)
+            if done == total:  # another pass may follow
+                began = time.monotonic()
 
         return update
 

@@ -159,14 +159,22 @@ def select(data: Data | Images, split: str, limit: int | None = None) -> Images:
 
 def load_prior(scored: Images, train_data: Data | Images | None) -> Images:
     """Return the training images for a baseline: by default, never any of those to be scored."""
-    return select(_prior_source(scored, train_data), "train")
+    return select(prior_source(scored, train_data), "train")
 
 
-def _prior_source(scored: Images, train_data: Data | Images | None) -> Data | Images:
+def prior_source(scored: Images, train_data: Data | Images | None) -> Data | Images:
+    """Return the data that a baseline may be fitted on."""
     if train_data is not None:
         return train_data
     is_apart = scored.split != "all" and not scored.data.startswith((_TENSOR, "kodak"))
     return scored.data if is_apart else "bundled"
+
+
+def whole_pictures(data: Data, split: str) -> Tensor | Sequence[Tensor]:
+    """Return the `train` or `validation` split's pictures, before any are cropped."""
+    if (name := data_name(data)) == "bundled":
+        return bundled_photos(split)
+    return _divide(_open(data, name, test=False)[0], name)[split]
 
 
 def _divide(items: Tensor | PhotoFiles, name: str) -> dict[str, Tensor | PhotoFiles]:
@@ -183,10 +191,9 @@ def _checksum(source: Data, pixels: Tensor, start: int) -> int:
 
 
 def _photo_crops(photos: Data, split: str, most: int, side: int = _PHOTO_SIDE) -> Tensor:
-    name = data_name(photos)
+    name, items = data_name(photos), whole_pictures(photos, split)
     if name == "bundled":
-        return cut_crops(bundled_photos(split), most, side)
-    items = _divide(_open(photos, name, test=False)[0], name)[split]
+        return cut_crops(items, most, side)
     if isinstance(items, Tensor) and min(items.shape[2:]) < _PHOTO_SIDE:
         raise ValueError(f"photos need {_PHOTO_SIDE} pixels a side, which those of {name} lack.")
     return cut_crops(items[:: 1 + len(items) // most], most, side)

@@ -3,7 +3,15 @@
 Numba is loaded only when something is modulated or demodulated, and Sionna never.
 """
 
-from .mcs import MCS, Mcs, required_snr_db, symbol_count
+from .mcs import MCS, Mcs, payload_size, required_snr_db, symbol_count
 from .modem import demodulate, modulate
 
-__all__ = ["MCS", "Mcs", "demodulate", "modulate", "required_snr_db", "symbol_count"]
+__all__ = [
+    "MCS",
+    "Mcs",
+    "demodulate",
+    "modulate",
+    "payload_size",
+    "required_snr_db",
+    "symbol_count",
+]

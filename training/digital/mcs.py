@@ -8,6 +8,8 @@ from numbers import Integral
 from .ldpc import Ldpc, longest_block
 
 CRC_BYTES = 4
+MODULATIONS = {2: "QPSK", 4: "16-QAM", 6: "64-QAM", 8: "256-QAM", 10: "1024-QAM"}
+"""By their bits per symbol."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Mcs:
     threshold_db: float
 
     def __post_init__(self) -> None:
-        if self.bits_per_symbol not in (2, 4, 6, 8, 10):
+        if self.bits_per_symbol not in MODULATIONS:
             raise ValueError(f"bits_per_symbol must be 2, 4, 6, 8 or 10: {self.bits_per_symbol!r}")
         rate = self.code_rate
         if not isinstance(rate, Fraction) or not Fraction(1, 5) <= rate <= Fraction(11, 12):
@@ -36,6 +38,10 @@ class Mcs:
     def efficiency(self) -> float:
         """Payload bits per complex symbol, before the CRC and rounding."""
         return float(self.bits_per_symbol * self.code_rate / self.repeats)
+
+    def __str__(self) -> str:
+        repeats = f" ×{self.repeats}" * (self.repeats > 1)
+        return f"{MODULATIONS[self.bits_per_symbol]} {self.code_rate}{repeats}"
 
 
 # Bits per symbol, then code rate, then the threshold in dB from benchmarks/thresholds.py.
@@ -81,6 +87,14 @@ def symbol_count(size: int, mcs: Mcs) -> int:
     """The complex symbols that carry `size` bytes."""
     blocks, code = segment(size, mcs)
     return blocks * code.n // mcs.bits_per_symbol * mcs.repeats
+
+
+def payload_size(symbols: int, mcs: Mcs) -> int:
+    """The most bytes that so many symbols carry."""
+    size = max(int(symbols * mcs.efficiency / 8) - CRC_BYTES + 1, 0)
+    while symbol_count(size, mcs) > symbols:
+        size -= 1
+    return size
 
 
 def margin_terms(size: int, mcs: Mcs) -> tuple[float, float]:

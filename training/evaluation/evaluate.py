@@ -1,5 +1,8 @@
 """Score a model through `transmit`, the explicit channel and `receive`."""
 
+from functools import partial
+from typing import Protocol, runtime_checkable
+
 from torch import Tensor, nn
 
 from ..data.splits import Data, Images, select
@@ -15,6 +18,14 @@ from .further import FurtherMetrics, Metrics
 from .metrics import Scores, score, to_pixels
 from .result import Progress, Result
 from .tally import Place, Ratios, Tally, concatenate
+
+
+@runtime_checkable
+class PicksScheme(Protocol):
+    """A model with its own answer to `auto`."""
+
+    def scheme_for(self, setting: Setting, snr_db: float, channel: Channel) -> Setting:
+        """Return the setting to send with."""
 
 
 def evaluate(
@@ -116,7 +127,8 @@ def compare_schemes(
 
 def _link(model: nn.Module, place: Place, channel: Channel, assumed: float | None) -> Link:
     told = place.snr_db if assumed is None else assumed
-    return Link(choose(model, place.setting, told, channel), place.snr_db, channel, assumed)
+    pick = model.scheme_for if isinstance(model, PicksScheme) else partial(choose, model)
+    return Link(pick(place.setting, told, channel), place.snr_db, channel, assumed)
 
 
 def _score(

@@ -8,6 +8,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 
 from ..evaluation.point import ratio_text
@@ -91,7 +92,7 @@ def plot(
     legend = figure.legend(
         lines, map(plain, texts), loc="outside lower center", frameon=False, ncols=columns
     )
-    legend.set_title(plain(credit), {"size": 7})
+    legend.set_title(plain(credit), FontProperties(size=7))
     label_axes(axes, AXES[x], plain(_TITLES.get(y, y)))
     if x == "ratio":
         _mark_fractions(axes, sorted({ratio for curve in curves for ratio in curve.values}))

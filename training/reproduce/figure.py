@@ -18,6 +18,7 @@ _SCHEMES = {
 _DIGITAL = "0.35"
 _OURS: dict[str, Any] = {"linestyle": "-", "marker": "o", "markersize": 3}
 _PAPER: dict[str, Any] = {"linestyle": "--", "marker": "s", "linewidth": 0.9, "mfc": "white"}
+_PRACTICAL: dict[str, Any] = {"color": COLOURS[3], "linestyle": "-.", "marker": "^"}
 _LINEAR: dict[str, Any] = {"linestyle": ":", "linewidth": 1.1}
 
 
@@ -29,6 +30,8 @@ def paper_figure(number: int, measured: Measured) -> Figure:
         link = panel.link
         if link in measured.separation:
             draw(axes, measured.separation[link].curve, color=_DIGITAL, **_OURS)
+        if link in measured.digital:
+            draw(axes, measured.digital[link].curve, **_PRACTICAL)
         draw(axes, panel.bpg, color=_DIGITAL, **_PAPER)
         for setting, published in panel.learned.items():
             colour = _SCHEMES[setting.code.name][1]
@@ -44,6 +47,8 @@ def paper_figure(number: int, measured: Measured) -> Figure:
     keys = [Line2D([], [], color=colour, linewidth=3, label=name) for name, colour in schemes]
     digital = "BPG (paper), HEVC (measured)" if measured.separation else "BPG"
     keys.append(Line2D([], [], color=_DIGITAL, linewidth=3, label=f"{digital} at capacity"))
+    if measured.digital:
+        keys.append(Line2D([], [], ms=4, label="HEVC + 5G LDPC + QAM (measured)", **_PRACTICAL))
     keys.append(Line2D([], [], color="black", ms=4, label="Bian et al., CIFAR-10", **_PAPER))
     scope = next(iter(measured.learned.values())).scope
     keys.append(Line2D([], [], color="black", label=plain(f"Measured, {scope}"), **_OURS))

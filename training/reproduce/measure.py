@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from .. import hardware
 from ..baselines.codecs import get_codec
+from ..baselines.digital import digital_baseline
 from ..baselines.linear import LinearCode
 from ..baselines.separation import separation_bound
 from ..data.splits import Data, Images, load_prior
 from ..evaluation.evaluate import evaluate
 from ..evaluation.result import Progress, Result
-from ..link.setting import Setting
+from ..link.setting import AUTO, Setting
 from ..loop.train import train
 from ..loop.trainer import Status
 from ..models import weights
@@ -25,11 +26,12 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Measured:
-    """Our curves by setting. The separation bound stands under each panel's `link`."""
+    """Our curves by setting. The bound and the digital scheme stand under a panel's `link`."""
 
     learned: dict[Setting, Result]
     linear: dict[Setting, Result]
     separation: dict[Setting, Result]
+    digital: dict[Setting, Result]
 
 
 def train_settings(
@@ -99,7 +101,7 @@ def measure(
 ) -> Measured:
     """Score the models and the baselines at the paper's SNRs, all on the same channels."""
     where = hardware.pick_device(device)
-    measured = Measured({}, {}, {})
+    measured = Measured({}, {}, {}, {})
     for setting, curve in learned_curves().items():
         if setting in models:
             measured.learned[setting] = evaluate(
@@ -117,12 +119,17 @@ def measure(
     try:
         get_codec("hevc")
     except ModuleNotFoundError as error:
-        logger.warning("Leaving out one baseline: %s", error)
+        logger.warning("Leaving out two baselines: %s", error)
         return measured
     for panel in panels():
         link = panel.link
+        name = f"{link.nt}×{link.nr} at ratio {link.ratio}"
         measured.separation[link] = separation_bound(
             link, images, panel.snrs, seed=seed, train_data=prior,
-            progress=progress(f"HEVC, {link.nt}×{link.nr} at ratio {link.ratio}"),
+            progress=progress(f"HEVC at capacity, {name}"),
+        )  # fmt: skip
+        measured.digital[link] = digital_baseline(
+            replace(link, scheme=AUTO), images, panel.snrs, seed=seed,
+            progress=progress(f"HEVC with LDPC, {name}"),
         )  # fmt: skip
     return measured
