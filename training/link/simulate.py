@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ... import fast
 from ...fast.channel import SNR
 from .channel import RAYLEIGH, Channel
-from .draws import Draws
+from .draws import BatchDraws, Draws
 from .model import HasDigitalPart, as_model, for_channel, stream_importance
 from .precoding import scale_columns
 from .realisation import Realisation, realise
@@ -65,7 +65,7 @@ def simulate(
     model: nn.Module,
     link: Link,
     images: Tensor,
-    draws: Iterable[Draws | Realisation],
+    draws: Iterable[Draws | Realisation] | torch.Generator,
     *,
     check: bool = True,
 ) -> Iterator[Reception]:
@@ -76,6 +76,7 @@ def simulate(
         link: The setting, the SNR and the channel.
         images: (B, 3, H, W), 8-bit or in [0, 1].
         draws: The random numbers of each realisation, or what `realise` has made of them.
+            A generator, on the images' device, gives one fresh realisation.
         check: Whether to hold the model to its power and bandwidth, which waits for the device.
     """
     setting, channel, size = link.setting, link.channel, (images.shape[2], images.shape[3])
@@ -90,7 +91,7 @@ def simulate(
     k, snr_db = S.shape[2], link.snr_db
     uses = k + channel.receiver.overhead(setting, k)
     importance = stream_importance(for_channel(model, channel), setting) if channel.csit else None
-    for draw in draws:
+    for draw in [BatchDraws(draws, len(images))] if isinstance(draws, torch.Generator) else draws:
         met = draw if isinstance(draw, Realisation) else realise(channel, setting, snr_db, k, draw)
         H, known = met.H.to(S), met.known.to(S)
         amplitudes = channel.transmitter.amplitudes(S, known, setting, snr_db, importance)

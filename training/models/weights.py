@@ -73,7 +73,8 @@ class Architecture(Struct, forbid_unknown_fields=True):
         if not self.is_built_in:
             raise ValueError(
                 f"this run belongs to a model of your own, {self.own_class}. "
-                "Pass one to stjscc.load or stjscc.train as `model`."
+                "Pass one to stjscc.load or stjscc.train as `model`, or name its class with "
+                "--model package.module:Class."
             )
         if self.name not in MODELS:
             raise ValueError(f"unknown model {self.name!r}. Choose from: {', '.join(MODELS)}.")
