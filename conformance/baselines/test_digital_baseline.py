@@ -163,8 +163,8 @@ def test_the_choice_is_never_made_on_scored_images(pixels, cifar):
 
 def test_the_command_with_hevc(cifar, pixels, capsys):
     pytest.importorskip("av")
-    options = "--limit 2 --snr 40 --ratio 1/4 --modulation QPSK --code-rate 0.5 --scheme alamouti --json d.json"
-    main(f"baseline --method digital --data {cifar} {options}".split())
+    options = "--limit 2 --snr 40 --ratio 1/4 --modulation QPSK --code-rate 0.5 --scheme alamouti"
+    main(f"baseline --method digital --data {cifar} {options} --json d.json".split())
     known = table(CODECS["hevc"], pixels[200:202])
     expected = psnr(torch.where(known["bytes"] <= 92, known["mse"], 1).amin(1)).mean()
     assert Result.load(Path("d.json")).curve[40] == pytest.approx(expected.item())

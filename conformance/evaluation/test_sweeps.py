@@ -39,6 +39,10 @@ def test_a_sweep_has_the_points_of_its_ratios_measured_alone(pixels):
         (0.1, 306 / 3072),
     ]
     assert (swept.true_ratio, swept.label) == (None, "Uncoded, alamouti 2×2")
+    assert swept.at(ratios=[0.1], snr_db=[9]).curve == {9: swept.points[3].psnr_db}
+    assert swept.at(ratios=["1/10"]).setting == Setting(ratio=0.1)
+    with pytest.raises(ValueError, match="no point at that SNR"):
+        swept.at(snr_db=[4])
     with pytest.raises(ValueError, match="several ratios"):
         _ = swept.curve
     with pytest.raises(ValueError, match="at least one ratio"):

@@ -14,11 +14,16 @@ if TYPE_CHECKING:
     from .training.baselines.digital import digital_baseline as digital_baseline
     from .training.baselines.linear import linear_baseline as linear_baseline
     from .training.baselines.separation import separation_bound as separation_bound
+    from .training.data.splits import load_split as load_split
     from .training.evaluation.evaluate import evaluate as evaluate
     from .training.evaluation.result import Result as Result
     from .training.figures.curves import plot as plot
     from .training.link.channel import Channel as Channel
+    from .training.link.draws import SeededDraws as SeededDraws
     from .training.link.setting import Setting as Setting
+    from .training.link.simulate import Link as Link
+    from .training.link.simulate import simulate as simulate
+    from .training.loop.batches import loader as loader
     from .training.loop.join import join as join
     from .training.loop.train import train as train
     from .training.models.compact.model import CompactModel as CompactModel
@@ -34,9 +39,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "Channel": "link.channel",
     "CompactModel": "models.compact.model",
+    "Link": "link.simulate",
     "PaperModel": "models.paper",
     "PhotoModel": "models.photo.model",
     "Result": "evaluation.result",
+    "SeededDraws": "link.draws",
     "Setting": "link.setting",
     "choose": "models.selection",
     "join": "loop.join",
@@ -45,9 +52,12 @@ _HOMES = {
     "linear_baseline": "baselines.linear",
     "separation_bound": "baselines.separation",
     "load": "models.weights",
+    "load_split": "data.splits",
+    "loader": "loop.batches",
     "plot": "figures.curves",
     "published": "reproduce.literature",
     "send": "sending.send",
+    "simulate": "link.simulate",
     "train": "loop.train",
 }
 

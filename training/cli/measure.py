@@ -14,6 +14,7 @@ from . import terminal
 from .importing import is_reference, look_up
 from .options import (
     ChannelOptions,
+    OwnClass,
     ScoreOptions,
     Snrs,
     SweepOptions,
@@ -35,6 +36,7 @@ _METHODS = {
 def evaluate(
     *,
     weights: Path | None = None,
+    model: OwnClass = None,
     setting: SweepOptions = SweepOptions(),
     channel: ChannelOptions = ChannelOptions(),
     snr: Snrs = None,
@@ -56,15 +58,17 @@ def evaluate(
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
     from ..evaluation.evaluate import evaluate as run_evaluation
+    from ..models.card import card_of
 
-    model = open_model(weights, device)
-    link = channel.antennas(setting.first).resolve(*model.trained_for)
+    first = channel.antennas(setting.first)
+    network = open_model(weights, device, model, None if weights or not model else first.resolve())
+    link = first.resolve(*card_of(network).trained_for)
     with terminal.Bar() as bar:
         result = run_evaluation(
-            model,
+            network,
             link,
             scored.data,
-            snr or np.linspace(*trained_range(model, link), 5),
+            snr or np.linspace(*trained_range(network, link), 5),
             ratios=setting.ratio or None,
             channel=channel.resolve(),
             draws=draws,
@@ -72,9 +76,8 @@ def evaluate(
             progress=bar.counting("Evaluating"),
             **_selection(scored),
         )
-    _report(
-        replace(result, details={"weights": str(weights or "shipped")} | result.details), scored
-    )
+    source = str(weights or ("none" if model else "shipped"))
+    _report(replace(result, details={"weights": source} | result.details), scored)
 
 
 def baseline(
@@ -146,6 +149,8 @@ def plot(
     out: Path = Path("curves.png"),
     x: Literal["snr", "ratio"] | None = None,
     y: str = "psnr_db",
+    snr: Snrs = None,
+    ratio: Words = None,
     label: Words = None,
     published: Words = None,
     error_bars: Switch = None,
@@ -157,6 +162,8 @@ def plot(
         out: The picture: .png, .pdf or .svg.
         x: What runs along the bottom. [default: ratio if only that varies, or else snr]
         y: Any score in the files, such as ssim, ms_ssim, ms_ssim_db, lpips or outage_rate.
+        snr: Draw only the points at these SNRs.
+        ratio: Draw only the points at these ratios.
         label: One label for each file. [default: its method and setting]
         published: Add the published Kodak or CIFAR-10 curves for the same channel: all of them,
             or those named, such as bpg-ldpc witt.
@@ -167,7 +174,7 @@ def plot(
     check_outputs([(out, FIGURE)], results)
     if not label:  # a file that is named twice, as patterns do, is drawn once
         results = list({path.resolve(): path for path in results}.values())
-    loaded = [Result.load(path) for path in results]
+    loaded = [Result.load(path).at(snr_db=snr or (), ratios=ratio or ()) for path in results]
 
     from ..figures import curves
     from ..reproduce import literature

@@ -3,15 +3,19 @@
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, overload
 
 from cyclopts import Parameter
 
 from ..link.setting import AUTO, Setting
 from ..link.snr import DEFAULT_SNR_RANGE
+from . import terminal
+from .importing import look_up
 from .outputs import RESULT, TABLE, check_outputs
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from ..link.channel import Channel
     from ..models.base import BuiltInModel
 
@@ -183,22 +187,49 @@ class ScoreOptions:
         check_outputs([(self.json, RESULT), (self.csv, TABLE)])
 
 
-def open_model(weights: Path | None, device: str | None) -> "BuiltInModel":
-    """Return the model on its device."""
+OwnClass = Annotated[
+    str | None,
+    Parameter(help="The class of a model of your own, as package.module:Class, for --weights."),
+]
+
+
+@overload
+def open_model(weights: Path | None, device: str | None) -> "BuiltInModel": ...
+@overload
+def open_model(
+    weights: Path | None, device: str | None, own: str | None, setting: Setting | None = None
+) -> "nn.Module": ...
+def open_model(
+    weights: Path | None, device: str | None, own: str | None = None, setting: Setting | None = None
+) -> "nn.Module":
+    """Return the model on its device. Without weights, one's `own` class is built for a setting."""
     from ..hardware import pick_device
+    from ..loop.own import build, load_own
     from ..models.weights import load
 
-    return load(weights).to(pick_device(device))
+    if own is None:
+        return load(weights).to(pick_device(device))
+    if weights:
+        return load_own(look_up(own), weights).to(pick_device(device))
+    model = build(look_up(own), setting or Setting())
+    if any(parameter.requires_grad for parameter in model.parameters()):
+        terminal.notes.print(f"Without --weights, {own} has the weights that it starts with.")
+    return model.eval().to(pick_device(device))
 
 
-def trained_range(model: "BuiltInModel", link: Setting) -> tuple[float, float]:
+def trained_range(model: "nn.Module", link: Setting) -> tuple[float, float]:
     """Return the SNRs that the nearest trained link is meant for: the narrowest, for `auto`."""
+    from ..models.base import BuiltInModel
+    from ..models.card import card_of, nearest
     from ..models.selection import supported
 
-    rivals = [link]
+    rivals, known = [link], card_of(model).trained_for
     if link.scheme == AUTO:
         rivals = []
         with suppress(ValueError):  # another model may yet serve it
             rivals = supported(model, link)
-    ranges = [model.trained_for.get(model.nearest(each), DEFAULT_SNR_RANGE) for each in rivals]
+    if isinstance(model, BuiltInModel):
+        ranges = [known.get(model.nearest(each), DEFAULT_SNR_RANGE) for each in rivals]
+    else:
+        ranges = [known[nearest(each, known)] for each in rivals if known]
     return min(ranges, key=lambda snrs: snrs[1] - snrs[0], default=DEFAULT_SNR_RANGE)

@@ -3,11 +3,12 @@
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from . import terminal
+from .importing import is_reference, look_up
 from .outputs import check_folder
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def reproduce(
     out: Path,
     weights: Path | None = None,
     train: bool = False,
-    model: Literal["compact", "paper"] | None = None,
+    model: str | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     width: int | None = None,
@@ -38,7 +39,8 @@ def reproduce(
         weights: A run, or a folder of runs, to evaluate. [default: the runs under --out, or
             else the shipped model]
         train: First train the 12 settings. The same command again picks up where it stopped.
-        model: The model to train. [default: compact]
+        model: The model to train, compact or paper, or your own as package.module:Class, which
+            may also go with --weights. [default: compact]
         minutes: The training budget for all 12 together. [default: 120, and none for paper]
         steps: The training budget of each setting, in updates.
         width: Of the model to train.
@@ -48,7 +50,11 @@ def reproduce(
         baselines: Also measure the separation bound, the digital scheme and the linear code.
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
-    if not train and any(option is not None for option in (model, minutes, steps, width, job)):
+    own = look_up(model) if model and is_reference(model) else None
+    if not own and model not in (None, "compact", "paper"):
+        raise ValueError(f"--model must be compact, paper or package.module:Class, not {model}.")
+    training = (None if own else model, minutes, steps, width, job)
+    if not train and any(option is not None for option in training):
         raise ValueError("--model, --minutes, --steps, --width and --job need --train.")
     if train and weights:
         raise ValueError("give --train or --weights, not both.")
@@ -65,13 +71,13 @@ def reproduce(
         if train:
             train_settings(
                 runs, data, job=job, minutes=minutes, steps=steps, progress=bar.training,
-                model=model or "compact", width=width, seed=seed, device=device,
+                model=own or model or "compact", width=width, seed=seed, device=device,
             )  # fmt: skip
         if job is not None:
             return
         source = weights or (runs if runs.exists() else None)
         terminal.out.print(f"Weights: {source or 'shipped'}")
-        models = find_models(source)
+        models = find_models(source, own)
         measured = measure(
             models, images, seed=seed, baselines=baselines, device=device, progress=bar.counting
         )

@@ -3,10 +3,13 @@
 from pathlib import Path
 
 from . import terminal
+from .options import OwnClass, open_model
 from .outputs import FIGURE, WEIGHTS, check_outputs
 
 
-def schemes(*, weights: Path | None = None, out: Path = Path("schemes.png")) -> None:
+def schemes(
+    *, weights: Path | None = None, model: OwnClass = None, out: Path = Path("schemes.png")
+) -> None:
     """Draw the map of which scheme wins where, which is what --scheme auto goes by.
 
     Args:
@@ -16,9 +19,8 @@ def schemes(*, weights: Path | None = None, out: Path = Path("schemes.png")) -> 
     check_outputs([(out, FIGURE)])
 
     from ..figures import curves, selection
-    from ..models.weights import load
 
-    curves.save(selection.scheme_map(load(weights)), out)
+    curves.save(selection.scheme_map(open_model(weights, "cpu", model)), out)
     terminal.out.print(str(out))
 
 

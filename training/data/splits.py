@@ -6,25 +6,29 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, cast
 
 import pooch
 import torch
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from ..formats.atomic import StrPath
 from . import CROP, cifar, kodak
 from .arrays import read_images
+from .datasets import DatasetImages, stack
 from .folders import PhotoFiles
 from .graphics import draw_graphics
 from .photos import bundled_photos, cut_crops
 from .pictures import SUFFIXES, check_images
 
-Data = StrPath | Tensor
-"""`"bundled"`, `"cifar10"`, `"kodak"`, a path, or a (N, 3, H, W) tensor, 8-bit or in [0, 1]."""
+Data = StrPath | Tensor | Dataset[Any]
+"""`"bundled"`, `"cifar10"`, `"kodak"`, a path, a `Dataset`, or a (N, 3, H, W) tensor."""
 
 _NAMES = ("bundled", "cifar10", "kodak")
 _MOST_CROPS = {"train": 100_000, "validation": 5_000, "test": 5_000}
-_TENSOR = "a tensor of shape"
+_TENSOR, _DATASET = "a tensor of shape", "a dataset of class"
+_SAMPLED, _MOST_HELD_OUT = 64, 2**26  # images of a dataset, and pixels of its validation images
 _PHOTO_SIDE, _MOST_PHOTO_CROPS = 4 * CROP, 4_000
 _PHOTO_MODEL_CROPS, _PHOTO_MODEL_CHECKS = 12_000, 16
 
@@ -41,7 +45,7 @@ class Images:
     Attributes:
         data: The data set's name or path.
         split: `train`, `validation`, `test`, or `all` for data that has no test split.
-        items: 8-bit (3, H, W) images. Training and validation images are one 32×32 tensor.
+        items: 8-bit (3, H, W) images. Training and validation images are one tensor.
     """
 
     data: str
@@ -53,7 +57,7 @@ class Images:
 
     @property
     def pixels(self) -> Tensor:
-        """The images of a training or validation split, (N, 3, 32, 32)."""
+        """The images of a training or validation split, (N, 3, H, W)."""
         assert isinstance(self.items, Tensor)
         return self.items
 
@@ -75,12 +79,16 @@ class Images:
 
 @dataclass(frozen=True)
 class TrainingData:
-    """What a run reads: 32×32 images, those held out, and large crops of photos if it has any."""
+    """What a run reads: 32×32 images, those held out, and large crops of photos if it has any.
+
+    A `dataset` is read batch by batch, at its own size, and `train` is then a sample of it.
+    """
 
     train: Tensor
     validation: Images
     photos: Tensor | None
     checksum: int
+    dataset: DatasetImages | None = None
 
 
 def cache_folder() -> Path:
@@ -92,6 +100,8 @@ def data_name(data: Data) -> str:
     """Return how files record a data set: by its name, or by its absolute path."""
     if isinstance(data, Tensor):
         return f"{_TENSOR} {tuple(data.shape)}"
+    if isinstance(data, Dataset):
+        return f"{_DATASET} {type(data).__name__}"
     path, name = Path(data).expanduser(), str(data).lower().replace("-", "")
     return name if name in _NAMES and not path.exists() else str(path.resolve())
 
@@ -124,6 +134,19 @@ def load_training_data(data: Data, photos: Data | None) -> TrainingData:
         crops = _photo_crops(photos, "train", _MOST_PHOTO_CROPS)
         checksum = _checksum(photos, crops, checksum)
     return TrainingData(train, validation, crops, checksum)
+
+
+def load_dataset(dataset: Dataset[Any], photos: Data | None) -> TrainingData:
+    """Read a dataset's validation images, its last tenth, and a sample of the rest."""
+    if photos is not None:
+        raise ValueError("a dataset's images are trained on at their own size. Leave out `photos`.")
+    name = data_name(dataset)
+    splits = _divide(DatasetImages.of(dataset), name)
+    sample = stack(list(splits["train"][:_SAMPLED]))
+    most = min(_MOST_CROPS["validation"], max(1, _MOST_HELD_OUT // sample[0, 0].numel()))
+    validation = Images(name, "validation", stack(list(splits["validation"][:most])))
+    checksum = _checksum(dataset, sample, len(splits["train"]))
+    return TrainingData(sample, validation, None, checksum, splits["train"])
 
 
 def load_with_graphics(data: Data, photos: Data | None) -> TrainingData:
@@ -166,7 +189,7 @@ def prior_source(scored: Images, train_data: Data | Images | None) -> Data | Ima
     """Return the data that a baseline may be fitted on."""
     if train_data is not None:
         return train_data
-    is_apart = scored.split != "all" and not scored.data.startswith((_TENSOR, "kodak"))
+    is_apart = scored.split != "all" and not scored.data.startswith((_TENSOR, _DATASET, "kodak"))
     return scored.data if is_apart else "bundled"
 
 
@@ -177,11 +200,11 @@ def whole_pictures(data: Data, split: str) -> Tensor | Sequence[Tensor]:
     return _divide(_open(data, name, test=False)[0], name)[split]
 
 
-def _divide(items: Tensor | PhotoFiles, name: str) -> dict[str, Tensor | PhotoFiles]:
+def _divide[T: Tensor | Sequence[Tensor]](items: T, name: str) -> dict[str, T]:
     if len(items) < 2:
         raise ValueError(f"training needs two images, one of them for validation; {name} has one.")
     held_out = max(1, len(items) // 10)
-    return {"train": items[:-held_out], "validation": items[-held_out:]}
+    return {"train": cast(T, items[:-held_out]), "validation": cast(T, items[-held_out:])}
 
 
 def _checksum(source: Data, pixels: Tensor, start: int) -> int:
@@ -199,7 +222,9 @@ def _photo_crops(photos: Data, split: str, most: int, side: int = _PHOTO_SIDE) -
     return cut_crops(items[:: 1 + len(items) // most], most, side)
 
 
-def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | PhotoFiles, bool]:
+def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | Sequence[Tensor], bool]:
+    if isinstance(data, Dataset):
+        return DatasetImages.of(data), False
     if isinstance(data, Tensor):
         images = data.detach().cpu()
         images = images / 255 if images.dtype == torch.uint8 else images
@@ -210,6 +235,8 @@ def _open(data: Data, name: str, *, test: bool) -> tuple[Tensor | PhotoFiles, bo
             raise ValueError("kodak is for scoring only: it has no training or validation split.")
         return PhotoFiles(kodak.download(cache_folder())), True
     path = cifar.download(cache_folder()) if name == "cifar10" else Path(name)
+    if path.name.startswith((_TENSOR, _DATASET)):
+        raise ValueError(f"the data was {path.name}, which no file holds. Give it again.")
     if not path.exists():
         raise FileNotFoundError(f"no data at {data}. Give a path, or a name: {', '.join(_NAMES)}.")
     if found := cifar.find(path):

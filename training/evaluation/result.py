@@ -2,8 +2,9 @@
 
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ import msgspec
 from ..formats.atomic import StrPath, write_bytes
 from ..formats.versioned import read_json, validate, versions, write_json
 from ..link.records import ChannelRecord, SettingRecord, describe_channel
-from ..link.setting import Setting
-from .point import Point, from_json
+from ..link.setting import Number, Setting
+from .point import Point, from_json, ratio_text
 
 FORMAT = 2  # in format 1, all points had the setting's ratio
 _CALLED = "a result file"
@@ -66,13 +67,33 @@ class Result:
     def curve(self) -> dict[float, float]:
         """Mean PSNR by SNR, of a result with one ratio."""
         if len(self.ratios) > 1:
-            raise ValueError("this result has several ratios, and so no one curve. Use its points.")
+            raise ValueError(
+                "this result has several ratios, and so no one curve. Take one with `at`."
+            )
         return {point.snr_db: point.psnr_db for point in self.points}
 
     @property
     def label(self) -> str:
         """What a legend calls the result."""
         return self.describe(with_ratio=len(self.ratios) < 2)
+
+    def at(self, *, snr_db: Sequence[float] = (), ratios: Sequence[Number] = ()) -> "Result":
+        """Keep the points at any of these SNRs and ratios. What is left out does not narrow."""
+        wanted = [ratio_text(float(Setting(ratio=ratio).ratio)) for ratio in ratios]
+        is_kept = [
+            (not snr_db or point.snr_db in snr_db)
+            and (not wanted or point.ratio is None or ratio_text(point.ratio) in wanted)
+            for point in self.points
+        ]
+        if not (points := list(compress(self.points, is_kept))):
+            raise ValueError(f"{self.label} has no point at that SNR and ratio.")
+        details = {
+            name: list(compress(value, is_kept)) if isinstance(value, list) else value
+            for name, value in self.details.items()
+        }
+        first: Any = points[0].ratio
+        setting = self.setting and replace(self.setting, ratio=first or self.setting.ratio)
+        return replace(self, points=points, setting=setting, details=details)
 
     def describe(self, *, with_ratio: bool) -> str:
         """Put the method, the setting and the channel in words."""

@@ -3,18 +3,19 @@
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from torch import nn
 
 from ..link.setting import AUTO, Setting
-from ..models.base import BuiltInModel
+from ..models.card import card_of
 from ..models.selection import choose, contests
 from .curves import COLOURS, label_axes, plain
 
 _STEP_DB = 0.25
 
 
-def scheme_map(model: BuiltInModel) -> Figure:
+def scheme_map(model: nn.Module) -> Figure:
     """Draw a bar for each link with rival schemes, coloured by the best one at each SNR."""
-    curves = contests(model.trained_for)
+    curves = contests(card_of(model).trained_for)
     links = {Setting(AUTO, s.nt, s.nr, s.ratio): curve for s, curve in curves.items()}
     if not links:
         raise ValueError("these weights have no two schemes for the same antennas and ratio.")

@@ -13,10 +13,16 @@ from ..link.records import RangeRecord
 from ..link.setting import Coverage, Setting
 from ..link.snr import DEFAULT_SNR_RANGE, snr_range
 from ..models.weights import Architecture, upgrade
+from .losses import loss_name
 
 FORMAT = 2
 
-_FIXED = "settings channel model recipe batch_size learning_rate seed weights"
+OWN = "own "
+"""Stands before the name of a user's function or class."""
+
+_FIXED = (
+    "settings channel model recipe loss optimizer schedule batch_size learning_rate seed weights"
+)
 
 
 class TrainedSetting(RangeRecord, kw_only=True):
@@ -46,6 +52,9 @@ class Config(Struct, kw_only=True, forbid_unknown_fields=True):
     photos: str | None = None
     weights: str | None = None
     channel: dict[str, Any] = {}
+    loss: str | None = None
+    optimizer: str | None = None
+    schedule: str | None = None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
@@ -57,6 +66,8 @@ class Config(Struct, kw_only=True, forbid_unknown_fields=True):
             raise ValueError(f"seed must not be negative, and is {self.seed}.")
         if len(self.coverage) < len(self.settings):
             raise ValueError("settings must list each of them once.")
+        if self.loss and not self.loss.startswith(OWN):
+            self.loss = loss_name(self.loss)
         self.channel = dict(Channel(**self.channel).arguments())
 
     @property

@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
@@ -48,9 +49,19 @@ class Log:
             raise ValueError("its log is not whole")
 
     @property
+    def best(self) -> dict[str, int | float]:
+        """The check whose weights are kept: by a loss that the user chose, or else by PSNR."""
+        return min(self.checks, key=badness)
+
+    @property
     def best_psnr_db(self) -> float | None:
-        """The highest validation PSNR so far."""
-        return max((check["validation_psnr_db"] for check in self.checks), default=None)
+        """Its validation PSNR, once there is one."""
+        return self.best["validation_psnr_db"] if self.checks else None
+
+
+def badness(check: dict[str, float]) -> float:
+    """Return what checks are ranked by."""
+    return check.get("validation_loss", -check["validation_psnr_db"])
 
 
 @dataclass
@@ -67,6 +78,7 @@ class RunFolder:
         self.config = path / "config.json"
         self.metrics = path / "metrics.jsonl"
         self.state = path / "state.pt"
+        self.tensorboard = path / "tensorboard"
         self.weights = path / weights.FILE_NAME
         self.learning_curve = path / "learning-curve.png"
         self.psnr_curve = path / "psnr-against-snr.png"
@@ -118,8 +130,9 @@ class RunFolder:
         config.save(self.config)
 
     def write_state(self, log: Log, parts: list[Any]) -> None:
-        """Save the log and the `state_dict` of each part, and write the metrics from the log."""
-        state = {"format": FORMAT, "log": asdict(log), "parts": [p.state_dict() for p in parts]}
+        """Save the log and the states of the model and the other parts, and write the metrics."""
+        states = [parts[0].state_dict(), *(_plain(part.state_dict()) for part in parts[1:])]
+        state = {"format": FORMAT, "log": asdict(log), "parts": states}
         buffer = io.BytesIO()  # torch.save would turn a full disk into an obscure RuntimeError
         torch.save(state, buffer)
         write_bytes(self.metrics, "".join(f"{json.dumps(row)}\n" for row in log.checks).encode())
@@ -138,3 +151,12 @@ class RunFolder:
         check_format(self.state, state.get("format") if isinstance(state, dict) else None, FORMAT)
         checked = validate(self.state, state, _State, "a run's state")
         return checked.log, checked.parts
+
+
+def _plain(state: Any) -> Any:
+    """A user's schedule may leave NumPy's numbers in a state, which would then not load."""
+    if type(state) is dict:
+        return {key: _plain(value) for key, value in state.items()}
+    if type(state) in (list, tuple):
+        return type(state)(map(_plain, state))
+    return state.item() if isinstance(state, np.generic) else state

@@ -8,14 +8,16 @@ from ..link.draws import BatchDraws
 from ..link.realisation import Realisation, realise
 from ..link.setting import Setting
 from ..link.simulate import Link, simulate
+from .losses import Loss, mse
 
 
 class EndToEnd(nn.Module):
     """`simulate` as the one module that torch can distribute."""
 
-    def __init__(self, model: nn.Module, channel: Channel) -> None:
+    def __init__(self, model: nn.Module, channel: Channel, loss: Loss | None = None) -> None:
         super().__init__()
         self.model, self.channel = model, channel
+        self.loss = loss
         self._checked: set[Setting] = set()
 
     def draw(
@@ -34,9 +36,9 @@ class EndToEnd(nn.Module):
     def forward(
         self, setting: Setting, images: Tensor, snr_db: Tensor, *drawn: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return each image's term of the loss and its mean squared error, which are the same."""
+        """Return each image's term of the loss and its mean squared error, by default the same."""
         link, is_new = Link(setting, snr_db, self.channel), setting not in self._checked
         (reception,) = simulate(self.model, link, images, [Realisation(*drawn)], check=is_new)
         self._checked.add(setting)
-        mse = (reception.images.float() - images).square().mean((1, 2, 3))
-        return mse, mse
+        errors = mse(images, reception.images.float())
+        return self.loss(images, reception.images) if self.loss else errors, errors

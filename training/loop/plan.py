@@ -23,6 +23,7 @@ from ..models.photo.model import PhotoModel
 from ..models.selection import expand
 from ..models.weights import Architecture, HeadRecord
 from .config import Config, TrainedSetting
+from .own import ModelClass, build, trained_for
 from .recipes import RECIPES
 
 DEFAULT_MINUTES = 10.0
@@ -37,7 +38,7 @@ class Request:
     `fields` holds the ones that go into a `Config` as they are.
     """
 
-    model: nn.Module | str | None
+    model: nn.Module | ModelClass | str | None
     setting: Settings | None
     snr_db: Snrs | None
     width: int | None
@@ -62,7 +63,9 @@ class Request:
         config = validate("the call", asdict(base) | given, Config, "a run's configuration")
         torch.default_generator.manual_seed(config.seed % 2**64)
 
-        if start := config.weights:
+        if model is not None and not isinstance(model, str | nn.Module):
+            model = self._build(model, config, base, resumes=saved is not None)
+        elif start := config.weights:
             is_own = isinstance(model, nn.Module) or (model and "weights" in given)
             if is_own or self.width is not None:
                 raise ValueError(
@@ -90,12 +93,24 @@ class Request:
             raise ValueError("the photo model and the photo recipe go only with each other.")
         if config.recipe == "any-link" and not isinstance(network, CompactModel):
             raise ValueError("the recipe any-link is for the compact model.")
+        if config.loss and RECIPES[config.recipe].envelope:
+            raise ValueError(
+                f"the recipe {config.recipe} has an objective of its own: no loss fits."
+            )
         config.batch_size = config.batch_size or RECIPES[config.recipe].batch_size
         if config.recipe != "paper" and not (config.minutes or config.steps):
             config.minutes = DEFAULT_MINUTES * len(config.settings)
         config.data = given.get("data") or data_name(config.data)
         config.photos = given.get("photos") or (config.photos and data_name(config.photos))
         return config, network
+
+    def _build(self, kind: ModelClass, config: Config, base: Config, *, resumes: bool) -> nn.Module:
+        """Return a user's model for the run's first setting, with any weights to fine-tune."""
+        start = None if resumes else config.weights
+        config.weights = config.weights and weights.resolve(config.weights)
+        known = base.coverage or (trained_for(start) if start else {})
+        model = build(kind, next(iter(self._coverage(None, known))))
+        return weights.load(start, model) if start else model
 
     def _coverage(self, model: object, known: Coverage) -> Coverage:
         """Pair each setting with its SNR range, filling gaps from `known` or defaults."""

@@ -1,10 +1,12 @@
 """How a loss becomes an update: the paper's way, and one that fits a budget."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from ..data.splits import load_photo_data, load_training_data, load_with_graphics
 from ..link.channel import Channel
@@ -16,7 +18,9 @@ from ..models.compact.model import CompactModel
 from ..models.photo.model import ENVELOPE as PHOTO_ENVELOPE
 from ..models.photo.model import PhotoModel
 from .batches import Batches, PhotoBatches
+from .losses import floored_log
 from .muon import Muon
+from .own import Parts
 from .surrogate import ThroughSurrogate
 
 
@@ -35,9 +39,22 @@ class Recipe(ABC):
     load = staticmethod(load_training_data)
     """Returns the images to train on, from the data and the photos."""
 
+    optimizers: list[torch.optim.Optimizer]
+    schedulers: Sequence[LRScheduler] = ()
+    """A user's, which take the place of the recipe's schedule."""
+
+    clipped: Sequence[Tensor] = ()
+    """The parameters whose gradient is held to a norm of 1."""
+
     @abstractmethod
     def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
         """Set up the optimisers. `dtype` is the precision that the hardware is fast at."""
+
+    def adopt(self, own: Parts, model: nn.Module, learning_rate: float | None) -> None:
+        """Take a user's optimiser or schedule in place of the recipe's."""
+        if optimizer := own.optimizer_for(model, learning_rate):
+            self.optimizers, self.clipped = [optimizer], ()
+        self.schedulers = own.schedulers_for(self.optimizers)
 
     def surrogate(
         self, model: nn.Module, coverage: Coverage, channel: Channel
@@ -49,17 +66,37 @@ class Recipe(ABC):
     def loss(self, errors: Tensor) -> Tensor:
         """Reduce each image's mean squared error, or its surrogate's objective, to the loss."""
 
-    @abstractmethod
     def update(self, step: int, spent: float) -> None:
         """Apply the gradients, with the share `spent` of the budget gone."""
+        if self.clipped:
+            nn.utils.clip_grad_norm_(self.clipped, 1.0, foreach=True)
+        factor = None if self.schedulers else self.rate_factor(step, spent)
+        for optimizer in self.optimizers:
+            if factor is not None:
+                for group in optimizer.param_groups:
+                    group["lr"] = factor * group.get("initial_lr", optimizer.defaults["lr"])
+            optimizer.step()
+        for scheduler in self.schedulers:
+            if not isinstance(scheduler, ReduceLROnPlateau):
+                scheduler.step()
+
+    def rate_factor(self, step: int, spent: float) -> float | None:
+        """Return a step's share of the peak learning rates, or None to leave them."""
+        return None
+
+    def validated(self, loss: float) -> None:
+        """Take note of a validation's value of the user's loss, or else its mean squared error."""
+        for scheduler in self.schedulers:
+            if isinstance(scheduler, ReduceLROnPlateau):
+                scheduler.step(loss)
 
     def end_epoch(self, validation_mse: float) -> bool:
         """Take note of an epoch's validation error, and say whether training has converged."""
         return False
 
-    @abstractmethod
     def parts(self) -> list[Any]:
         """Return everything that has a `state_dict` to save."""
+        return [*self.optimizers, *self.schedulers]
 
 
 class PaperRecipe(Recipe):
@@ -69,22 +106,20 @@ class PaperRecipe(Recipe):
 
     def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
         self.adam = torch.optim.Adam(model.parameters(), learning_rate or 1e-4, fused=True)
-        self.plateau = _Plateau()
+        self.optimizers, self.plateau = [self.adam], _Plateau()
 
     def loss(self, errors: Tensor) -> Tensor:
         return errors.mean()
 
-    def update(self, step: int, spent: float) -> None:
-        self.adam.step()
-
     def end_epoch(self, validation_mse: float) -> bool:
         flat = self.plateau.observe(validation_mse)
-        if flat and flat % 4 == 0:
-            self.adam.param_groups[0]["lr"] *= 0.8
+        if flat and flat % 4 == 0 and not self.schedulers:
+            for group in self.optimizers[0].param_groups:
+                group["lr"] *= 0.8
         return flat >= 12
 
     def parts(self) -> list[Any]:
-        return [self.adam, self.plateau]
+        return [*super().parts(), self.plateau]
 
 
 class _Plateau:
@@ -114,32 +149,21 @@ class BudgetRecipe(Recipe):
     batch_size, flips, most_epochs = 64, True, None
 
     def __init__(self, model: nn.Module, learning_rate: float | None, dtype: torch.dtype) -> None:
-        self.parameters = [p for p in model.parameters() if p.requires_grad]
+        self.clipped = [p for p in model.parameters() if p.requires_grad]
         hidden = [p for p in hidden_matrices(model) if p.requires_grad]
-        rest = [p for p in self.parameters if all(p is not matrix for matrix in hidden)]
+        rest = [p for p in self.clipped if all(p is not matrix for matrix in hidden)]
         rate = learning_rate or (3e-3 if hidden else 1e-3)
-        self.optimizers: list[torch.optim.Optimizer] = [
-            torch.optim.Adam(rest, rate, betas=(0.9, 0.99), fused=True)
-        ]
+        self.optimizers = [torch.optim.Adam(rest, rate, betas=(0.9, 0.99), fused=True)]
         if hidden:
             self.optimizers.append(Muon(hidden, 2.5 * rate, weight_decay=0.02, dtype=dtype))
 
     def loss(self, errors: Tensor) -> Tensor:
-        # The floor is about the error of rounding to 8 bits, below which nothing is gained.
-        return (errors + 1e-6).log().mean()
+        return floored_log(errors).mean()
 
-    def update(self, step: int, spent: float) -> None:
-        nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+    def rate_factor(self, step: int, spent: float) -> float:
         # Steady for 30% of the budget, then down as 1 - √t: the last decibels need low rates.
         cooled = min(max(spent - 0.3, 0.0) / 0.7, 1.0)
-        factor = min((step + 1) / 50, 1 - cooled**0.5)
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = factor * optimizer.defaults["lr"]
-            optimizer.step()
-
-    def parts(self) -> list[Any]:
-        return self.optimizers
+        return min((step + 1) / 50, 1 - cooled**0.5)
 
 
 class AnyLinkRecipe(BudgetRecipe):

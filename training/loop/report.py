@@ -33,7 +33,7 @@ def write_report(trainer: Trainer, *, keep: bool) -> list[Result]:
     card = card_of(model)
     if not card.envelope and (validated := compare_schemes(model, images, channel_of(card))):
         card.validated = validated
-        best = max(trainer.log.checks, key=lambda check: check["validation_psnr_db"])
+        best = trainer.log.best
         weights.save(
             model, folder.weights, step=best["step"], validation_psnr_db=best["validation_psnr_db"]
         )

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from torch.utils.data import Dataset
 
 from .. import hardware
-from ..data.splits import Data, data_name, mean_colour
+from ..data.splits import Data, data_name, load_dataset, mean_colour
 from ..evaluation.result import Result
 from ..formats.atomic import StrPath
 from ..link.channel import Channel
@@ -20,12 +21,15 @@ from ..models import weights as weights_file
 from ..models.card import card_of, label, set_card, shareable
 from .config import Config
 from .folder import RunFolder
+from .losses import Loss
+from .own import ModelClass, OwnOptimizer, OwnSchedule, Parts
 from .plan import Request, Settings
 from .processes import Processes
 from .recipes import RECIPES
 from .replay import obstacle
 from .report import write_report
-from .trainer import Status, Trainer
+from .tensorboard import logging_to_tensorboard
+from .trainer import Listener, Status, Trainer
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +55,7 @@ class Run:
 
 
 def train(
-    model: nn.Module | str | None = None,
+    model: nn.Module | ModelClass | str | None = None,
     setting: Settings | None = None,
     data: Data | None = None,
     snr_db: Snrs | None = None,
@@ -68,13 +72,19 @@ def train(
     seed: int | None = None,
     width: int | None = None,
     recipe: str | None = None,
+    loss: str | Loss | None = None,
+    optimizer: OwnOptimizer | None = None,
+    schedule: OwnSchedule | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
     device: str | torch.device | None = None,
     bf16: bool | None = None,
     compile: bool | None = None,
     cuda_graph: bool | None = None,
+    workers: int = 0,
     progress: Callable[[Status], None] | None = None,
+    on_validation: Listener | None = None,
+    tensorboard: bool = False,
 ) -> Run:
     """Train a model end to end through the channel, and write a run folder.
 
@@ -83,11 +93,13 @@ def train(
 
     Args:
         model: `"compact"` (the default), `"photo"`, `"paper"`, or any module with `transmit` and
-            `receive`, which is moved to the device and trained in place.
+            `receive`, which is moved to the device and trained in place. Or else its class,
+            which is built under the seed, from the first setting if it takes one.
         setting: One setting, several to take in turn, or a mapping from each to its SNR range.
             By default the model's own, or Alamouti 2×2 at ratio 1/8. `auto` stands for
             multiplexing and the orthogonal designs.
-        data: `"bundled"` (the default), `"cifar10"`, a path or a tensor of images.
+        data: `"bundled"` (the default), `"cifar10"`, a path, a tensor of images, or a `Dataset`
+            of equally large ones, which is read batch by batch. Its last tenth validates.
         snr_db: The range that each image's SNR is drawn from, 9 to 17 dB by default.
         channel: The fading, and any pilots. By default Rayleigh fading, known exactly.
         minutes: The budget in time, compiling and validating included. The default is 10 minutes
@@ -97,26 +109,35 @@ def train(
         resume: Continue the run in `out` from its last save, or start it if there is none.
         config: A run's `config.json`, edited or not.
         weights: Fine-tune these: `"shipped"` (the compact model), `"shipped:photo"`, a run
-            folder or a weights file. A compact model gets a new head for a scheme or ratio that
-            it has not met.
+            folder or a weights file. With a class as the model, they are loaded into it.
         photos: Data whose 128×128 crops take every seventh step. They teach the model to share
             power between the parts of a large image.
         turns: The steps that a setting gets in each round, where that is more than one.
         seed: Of the first weights, the order of the images and the channels; 0 by default.
         width: Of a model that is given by name.
-        recipe: `"paper"` or `"budget"`. By default the paper's for the paper's model alone.
+        recipe: `"budget"`, `"any-link"` for a compact model that serves every link, `"paper"` or
+            `"photo"`. By default the last two for their models, and otherwise the first.
+        loss: `"mse"`, `"log-mse"`, `"ms-ssim"`, or `f(sent, received)` with a value for each image
+            or their mean. The weights with its lowest value on validation images are kept.
+        optimizer: Torch's, or a function that makes one from the parameters.
+        schedule: Torch's `LRScheduler`, or a function that makes one from an optimiser. It steps
+            after each update, and `ReduceLROnPlateau` after each validation.
         batch_size: Over all processes. By default the recipe's.
         learning_rate: Adam's peak rate, which Muon's follows. By default the recipe's.
         device: By default CUDA if there is one.
         bf16: Whether the networks run in bfloat16. By default where the hardware has it.
         compile: Whether to compile the model's `repeated_layers()`. By default where it pays.
         cuda_graph: Whether to replay forward and backward passes as CUDA graphs. By default for
-            the built-in models on one GPU. A model of your own must not wait for the GPU, copy
-            from the host, or change course between steps.
+            the built-in models on one GPU, with the recipe's loss. A model or loss of your own
+            must not wait for the GPU, copy from the host, or change course between steps.
+        workers: Processes that read a `Dataset` ahead. They do not change the outcome.
         progress: Called about twice a second, in the first process.
+        on_validation: Called there with each new row of `metrics.jsonl`, once it is saved.
+        tensorboard: Whether to log those rows to the run's folder `tensorboard` too.
     """
     if resume and out is None:
         raise ValueError("name the folder of the run to resume, with out.")
+    own = Parts(loss, optimizer, schedule)
     request = Request(
         model, setting, snr_db, width, turns,
         fields={
@@ -124,7 +145,7 @@ def train(
             "photos": None if photos is None else data_name(photos),
             "channel": channel and channel.arguments(), "weights": weights and str(weights),
             "recipe": recipe, "batch_size": batch_size, "learning_rate": learning_rate,
-            "seed": seed, "minutes": minutes, "steps": steps,
+            "seed": seed, "minutes": minutes, "steps": steps, **own.names(),
         },
     )  # fmt: skip
     processes, where = Processes(), hardware.pick_device(device)
@@ -143,15 +164,25 @@ def train(
         chosen, network = request.resolve(earlier if config is None else Config.load(config), saved)
         if earlier:
             chosen.check_continues(earlier)
+        own.check_complete(chosen)
+        listeners = [on_validation] if on_validation else []
+        if tensorboard:
+            listeners.append(stack.enter_context(logging_to_tensorboard(folder.tensorboard)))
         sources = chosen.data if data is None else data, chosen.photos if photos is None else photos
-        images = RECIPES[str(chosen.recipe)].load(*sources)
+        kind = RECIPES[str(chosen.recipe)]
+        if isinstance(data, Dataset) and not kind.envelope:  # those cut crops of their own
+            images = load_dataset(data, sources[1])
+        else:
+            images = kind.load(*sources)
         if earlier is None:  # something else may have filled the folder while the data loaded
             processes.on_first(lambda: folder.earlier_config(resume=False))
         if cuda_graph is None:
-            cuda_graph = not no_graph and chosen.model is not None and chosen.model.is_built_in
+            is_ours = chosen.model is not None and chosen.model.is_built_in and not chosen.loss
+            cuda_graph = not no_graph and is_ours
         trainer = Trainer(
-            network.to(where), chosen, folder, images, dtype, processes, cuda_graph=cuda_graph
-        )
+            network.to(where), chosen, folder, images, dtype, processes,
+            cuda_graph=cuda_graph, own=own, workers=workers, listeners=listeners,
+        )  # fmt: skip
         return _complete(trainer, compile, progress)
 
 

@@ -5,7 +5,7 @@ import math
 import operator
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import fmean
@@ -21,10 +21,11 @@ from ..link.channel import Channel
 from ..link.model import device_of, repeated_layers
 from ..link.setting import Setting
 from ..models import weights
-from .batches import batch_for, derive_seed, photo_batches
+from .batches import DatasetBatches, batch_for, derive_seed, photo_batches
 from .config import Config
-from .folder import RunFolder
+from .folder import RunFolder, badness
 from .forward import EndToEnd
+from .own import Parts
 from .processes import Processes
 from .recipes import RECIPES
 from .replay import Replay
@@ -36,6 +37,10 @@ _SHORTEST_EPOCH = 200  # steps; on less data, several passes count as an epoch
 _SECONDS_PER_STATUS = 0.5
 _MOST_PIXELS = 2**22  # in a batch; a step keeps a few kilobytes for each
 _MOST_VALIDATED = 5000  # images at one SNR, over all settings
+
+
+Listener = Callable[[dict[str, float]], object]
+"""Gets each validation's row of `metrics.jsonl`."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +72,23 @@ class Trainer:
         processes: Processes,
         *,
         cuda_graph: bool = False,
+        own: Parts | None = None,
+        workers: int = 0,
+        listeners: Sequence[Listener] = (),
     ) -> None:
+        own, self.listeners = own or Parts(), listeners
         self.model, self.config, self.folder, self.processes = model, config, folder, processes
         self.device, self.validation = device_of(model), data.validation
         self.coverage, self.channel = config.coverage, Channel(**config.channel)
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, dtype == torch.bfloat16)
         self.recipe = RECIPES[str(config.recipe)](model, config.learning_rate, dtype)
-        size = config.batch_size or self.recipe.batch_size
-        self.batches = self.recipe.batches(
-            data.train.to(self.device), size, config.seed, flips=self.recipe.flips
+        self.recipe.adopt(own, model, config.learning_rate)
+        self.loss = own.loss_for(config, model)
+        size, train = config.batch_size or self.recipe.batch_size, data.train.to(self.device)
+        self.batches = (
+            DatasetBatches(data.dataset, train, size, config.seed, workers)
+            if data.dataset
+            else self.recipe.batches(train, size, config.seed, flips=self.recipe.flips)
         )
         if self.batches.size % processes.size:
             raise ValueError(
@@ -93,7 +106,9 @@ class Trainer:
             self.photos = photo_batches(data.photos.to(self.device), self.batches, processes.size)
         self.epoch = self.batches.per_epoch * math.ceil(_SHORTEST_EPOCH / self.batches.per_epoch)
         surrogate = self.recipe.surrogate(model, self.coverage, self.channel)
-        self.end_to_end = surrogate.to(self.device) if surrogate else EndToEnd(model, self.channel)
+        self.end_to_end = (
+            surrogate.to(self.device) if surrogate else EndToEnd(model, self.channel, self.loss)
+        )
         self.cycle = config.cycle()[: 1 if surrogate else None]
         self.compilable = repeated_layers(surrogate or model)
         self.forward: nn.Module = self.end_to_end
@@ -196,7 +211,7 @@ class Trainer:
         """Set the gradients, and return the loss and the mean PSNR."""
         with self.autocast:
             errors, mse = self.forward(setting, *inputs)
-        loss = self.recipe.loss(errors)
+        loss = errors.mean() if self.loss else self.recipe.loss(errors)
         self.model.zero_grad()
         loss.backward()
         return torch.stack([loss, psnr(mse).mean()]).detach()
@@ -233,9 +248,10 @@ class Trainer:
         log = self.log
         self._require_finite_weights()
         log.validation_images = log.validation_images or self.affordable(passes=1)
-        psnr_db, mse = self.processes.on_first(self._validate)
+        scores, mse = self.processes.on_first(self._validate)
+        self.recipe.validated(error := scores.get("validation_loss", mse))
         if self._ends_epoch:
-            log.converged = self.recipe.end_epoch(mse)
+            log.converged = self.recipe.end_epoch(error)
         loss, train_psnr_db = map(fmean, zip(*self.window, strict=True))
         self.window.clear()
         log.checks.append(
@@ -245,13 +261,18 @@ class Trainer:
                 "seconds": round(log.seconds, 1),
                 "loss": loss,
                 "train_psnr_db": train_psnr_db,
-                "validation_psnr_db": psnr_db,
             }
+            | scores
         )
         self._save()
+        self.processes.on_first(self._tell_listeners)
 
-    def _validate(self) -> tuple[float, float]:
-        """Return PSNR and MSE at the middle of the SNR ranges, and keep the best weights."""
+    def _tell_listeners(self) -> None:
+        for listener in self.listeners:
+            listener(dict(self.log.checks[-1]))
+
+    def _validate(self) -> tuple[dict[str, float], float]:
+        """Return the scores and MSE at the middle of the SNR ranges, and keep the best weights."""
         log = self.log
         images = self.validation.first(log.validation_images)
         with self.autocast, torch.compiler.set_stance("force_eager"):
@@ -262,14 +283,18 @@ class Trainer:
                     images,
                     fmean(snrs),
                     channel=self.channel,
+                    metrics={"loss": self.loss} if self.loss else None,
                     structural=False,
                 ).points[0]
                 for setting, snrs in self.coverage.items()
             ]
         psnr_db = fmean(point.psnr_db for point in points)
-        if log.best_psnr_db is None or psnr_db > log.best_psnr_db:
+        scores = {"validation_psnr_db": psnr_db}
+        if self.loss:
+            scores["validation_loss"] = fmean(point.metrics["loss"] for point in points)
+        if not log.checks or badness(scores) < badness(log.best):
             weights.save(self.model, self.folder.weights, step=log.step, validation_psnr_db=psnr_db)
-        return psnr_db, fmean(point.per_image["mse"].mean() for point in points)
+        return scores, fmean(point.per_image["mse"].mean() for point in points)
 
     def affordable(self, passes: int) -> int:
         """Return how many validation images, in `passes` per setting, are cheap beside training."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from .. import hardware
 from ..baselines.codecs import get_codec
 from ..baselines.digital import digital_baseline
@@ -15,10 +17,11 @@ from ..data.splits import Data, Images, load_prior
 from ..evaluation.evaluate import evaluate
 from ..evaluation.result import Progress, Result
 from ..link.setting import AUTO, Setting
+from ..loop.own import ModelClass, load_own
 from ..loop.train import train
 from ..loop.trainer import Status
 from ..models import weights
-from ..models.base import BuiltInModel
+from ..models.card import card_of
 from .published import learned_curves, panels
 
 logger = logging.getLogger(__name__)
@@ -38,7 +41,7 @@ def train_settings(
     folder: Path,
     data: Data,
     *,
-    model: str,
+    model: str | ModelClass,
     job: int | None,
     minutes: float | None,
     steps: int | None,
@@ -48,7 +51,7 @@ def train_settings(
     """Train the 12 settings, or only the `job`-th, going on from whatever `folder` holds.
 
     The compact model learns them all in one run, where each gains from the others' steps. The
-    paper's model, and a single job, get a run per setting. `minutes` is for all 12 together, and
+    others, and a single job, get a run per setting. `minutes` is for all 12 together, and
     `steps` for each.
     """
     ranges = {setting: (min(curve), max(curve)) for setting, curve in learned_curves().items()}
@@ -73,15 +76,15 @@ def train_settings(
         )
 
 
-def find_models(path: Path | None) -> dict[Setting, BuiltInModel]:
+def find_models(path: Path | None, own: ModelClass | None = None) -> dict[Setting, nn.Module]:
     """Match the paper's settings to weights trained for them: a file, a run or a folder of runs."""
     files = [weights.locate(path)]
     if path and not files[0].exists():
         files = sorted(path.glob(f"*/{weights.FILE_NAME}"))
-    found: dict[Setting, tuple[Path, BuiltInModel]] = {}
+    found: dict[Setting, tuple[Path, nn.Module]] = {}
     for file in files:
-        model = weights.load(file)
-        for setting in model.trained_for.keys() & learned_curves().keys():
+        model = load_own(own, file) if own else weights.load(file)
+        for setting in card_of(model).trained_for.keys() & learned_curves().keys():
             if setting in found:
                 raise ValueError(f"both {found[setting][0]} and {file} are trained for {setting}.")
             found[setting] = file, model
@@ -91,7 +94,7 @@ def find_models(path: Path | None) -> dict[Setting, BuiltInModel]:
 
 
 def measure(
-    models: dict[Setting, BuiltInModel],
+    models: dict[Setting, nn.Module],
     images: Images,
     *,
     seed: int,
