@@ -17,22 +17,27 @@ _MOST_DRAWN = 2**16  # entries of a transmission's H, from which those turns are
 
 
 def typical_channels(
-    setting: Setting, channel: Channel, snr_db: float, k: int, turns: int = _TURNS
+    setting: Setting,
+    channel: Channel,
+    snr_db: float,
+    k: int,
+    sample: tuple[int, int] = (_WIDE_DRAWS, _TURNS),
 ) -> Tensor:
     """Return a fixed sample of H as the receiver of k uses comes to know it.
 
-    It is (N, Nr, Nt), or (N, G, Nr, Nt) with G ≤ `turns` from all over each transmission.
+    It is (N, Nr, Nt), or (N, G, Nr, Nt) with G matrices from all over each transmission. For the
+    latter, `sample` is N and the most that G may be.
     A transmitter that knows H precodes as for a model that asks for equal power.
     """
     channel.check(setting)
-    paths = setting.nr * setting.nt
+    paths, (count, turns) = setting.nr * setting.nt, sample
     if channel.is_flat:
         draws = FixedDraws(min(_DRAWS, _MOST_ENTRIES // paths))
         if channel.pilots:
             pilots = min(channel.receiver.overhead(setting, k), _MOST_PILOTS)
             channel = replace(channel, pilots=pilots)
     else:
-        draws = FixedDraws(_WIDE_DRAWS)
+        draws = FixedDraws(count)
     H = channel.distribution.draw(draws, setting, min(k, _MOST_DRAWN // paths * setting.code.slots))
     known, error_var = channel.receiver.estimate(H, setting, snr_db, k, draws)
     if known.ndim == 4 and known.shape[1] > turns:
