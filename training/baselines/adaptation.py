@@ -27,7 +27,8 @@ from .codecs import Codec
 from .outage import Outage
 from .tables import best_that_fits, tables
 
-_ENTRIES = 2**13  # of each draw of a channel that changes within an image
+# Of a channel that changes within an image: the entries looked at in each draw, and in all.
+_ENTRIES, _ALL_ENTRIES = 2**12, 2**20
 _NEAR = torch.logspace(-0.025, 0.025, 7)  # budgets, which even out the steps between a few files
 
 
@@ -86,8 +87,10 @@ def room(choice: Choice, size: Size) -> int:
 
 def symbol_snrs(setting: Setting, channel: Channel, snr_db: float, size: Size) -> Reals:
     """Return the SNRs of equalised symbols from all over typical transmissions, (draws, n)."""
-    code, turns = setting.code, max(64, _ENTRIES // (setting.nt * setting.nr))
-    H = typical_channels(setting, channel, snr_db, max(setting.uses_granted(size), 1), turns)
+    code, paths, k = setting.code, setting.nt * setting.nr, max(setting.uses_granted(size), 1)
+    turns = min(setting.blocks(k), max(64, _ENTRIES // paths))
+    count = min(max(_ALL_ENTRIES // (turns * paths), 64), 1000)
+    H = typical_channels(setting, channel, snr_db, k, (count, turns))
     silence: Tensor = H.new_zeros(len(H), setting.nr, code.slots * math.prod(H.shape[1:-2]))
     errors = fast.equalize(code, silence, H, snr_db)[1].flatten(1).double()
     return (1 / errors.clamp(min=1e-12) - 1).numpy()
