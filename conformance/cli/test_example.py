@@ -1,4 +1,4 @@
-"""The manual's worked example, on a few images and steps."""
+"""The manual's worked example, on a few images and steps, and the pages that go with it."""
 
 import re
 import shlex
@@ -10,15 +10,33 @@ import pytest
 from stjscc import Result
 from stjscc.training.cli import main
 
-PAGE = (Path(__file__).parents[2] / "docs/example.md").read_text("utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "example.md").read_text("utf-8")
 
 
-@pytest.mark.usefixtures("no_pictures")
-def test_the_worked_example_runs(cifar, monkeypatch):
-    pytest.importorskip("av")
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+
+
+@pytest.fixture
+def network(monkeypatch, no_pictures):
     monkeypatch.setattr(sys, "path", [*sys.path])
-    network = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
-    Path("my_network.py").write_text(network, "utf-8")
+    Path("my_network.py").write_text(code_of(PAGE), "utf-8")
+    return code_of(PAGE)
+
+
+@pytest.mark.usefixtures("network")
+@pytest.mark.parametrize(
+    ("page", "printed"), [("training", "validation_loss"), ("scores", "{9.0:")]
+)
+def test_the_pages_code_runs(page, printed, capsys):
+    sys.path.append(str(Path.cwd()))
+    exec(code_of((DOCS / f"{page}.md").read_text("utf-8")), {"__name__": "example"})
+    assert printed in capsys.readouterr().out
+
+
+def test_the_worked_example_runs(network, cifar):
+    pytest.importorskip("av")
     assert len(network.splitlines()) <= 30
     shared = re.search(r'ALL="(.*)"', PAGE)[1].replace("1 5 9 13 17", "9")
     for command in re.findall(r"^    stjscc (.*)", PAGE, re.M):
