@@ -66,9 +66,10 @@ def test_a_result_of_format_1_gives_every_point_its_ratio():
     assert {(point.ratio, point.true_ratio) for point in old.points} == {(1 / 8, 1 / 8)}
 
 
-def test_a_table_typed_by_hand_may_have_fractions_further_scores_and_notes():
-    lines = ["ratio,snr_db,psnr_db,ms_ssim,fid,note,=1+1", "1/12,10,30,0.99,4.5,ours,2"]
-    Path("mine.csv").write_text("\n".join([*lines, "0.25,10,33,,,,"]))
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_table_typed_by_hand_may_have_fractions_further_scores_and_notes(separator):
+    lines = ["Ratio,SNR_dB,psnr_db,ms_ssim,fid,note,=1+1", "1/12,10,30,0.99,4.5,ours,2"]
+    Path("mine.csv").write_text("\n".join([*lines, "0.25,10,33,,,,"]).replace(",", separator))
     result = Result.load("mine.csv")
     first, second = result.points
     assert (first.ratio, first.metrics, second.metrics) == (1 / 12, {"fid": 4.5}, {})

@@ -14,7 +14,7 @@ from ..formats.atomic import StrPath, write_bytes
 from ..formats.versioned import read_json, validate, versions, write_json
 from ..link.records import ChannelRecord, SettingRecord, describe_channel
 from ..link.setting import Number, Setting
-from .point import Point, from_json, ratio_text
+from .point import COLUMNS, Point, from_json, ratio_text
 
 FORMAT = 2  # in format 1, all points had the setting's ratio
 _CALLED = "a result file"
@@ -156,13 +156,15 @@ class Result:
 def _read_csv(path: StrPath) -> dict[str, Any]:
     try:
         lines = Path(path).read_text("utf-8-sig").splitlines()
-        rows = [row for row in csv.reader(lines) if any(map(str.strip, row))]
+        separator = max(",;\t", key=next(filter(str.strip, lines), "").count)
+        rows = [row for row in csv.reader(lines, delimiter=separator) if any(map(str.strip, row))]
     except (UnicodeDecodeError, csv.Error) as error:
         raise ValueError(f"{path} is not a CSV file in UTF-8: {error}") from None
     names, *points = ([cell.strip() for cell in row] for row in rows or [[]])
+    names = [name.lower() if name.lower() in COLUMNS else name for name in names]
     if not {"snr_db", "psnr_db"} <= set(names) or any(len(p) > len(names) for p in points):
         raise ValueError(
-            f"{path} must have commas between its columns and nowhere else, and snr_db and "
-            "psnr_db in its first line."
+            f"{path} must have commas, semicolons or tabs between its columns and nowhere else, and "
+            "snr_db and psnr_db in its first line."
         )
     return {"points": [{n: v for n, v in zip(names, p, strict=False) if v} for p in points]}
