@@ -20,7 +20,7 @@ app = App(
     help="Deep joint source-channel coding of images over MIMO fading channels.",
     version=__version__,
     default_parameter=Parameter(negative=()),
-    help_format="plaintext",
+    help_format="markdown",
 )
 _COMMANDS: list[Callable[..., None]] = [
     send,

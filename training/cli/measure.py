@@ -61,7 +61,7 @@ def evaluate(
     from ..models.card import card_of
 
     first = channel.antennas(setting.first)
-    network = open_model(weights, device, model, None if weights or not model else first.resolve())
+    network = open_model(weights, device, model, first)
     link = first.resolve(*card_of(network).trained_for)
     with terminal.Bar() as bar:
         result = run_evaluation(

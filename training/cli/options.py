@@ -197,10 +197,16 @@ OwnClass = Annotated[
 def open_model(weights: Path | None, device: str | None) -> "BuiltInModel": ...
 @overload
 def open_model(
-    weights: Path | None, device: str | None, own: str | None, setting: Setting | None = None
+    weights: Path | None,
+    device: str | None,
+    own: str | None,
+    setting: SettingOptions = SettingOptions(),
 ) -> "nn.Module": ...
 def open_model(
-    weights: Path | None, device: str | None, own: str | None = None, setting: Setting | None = None
+    weights: Path | None,
+    device: str | None,
+    own: str | None = None,
+    setting: SettingOptions = SettingOptions(),
 ) -> "nn.Module":
     """Return the model on its device. Without weights, one's `own` class is built for a setting."""
     from ..hardware import pick_device
@@ -211,7 +217,7 @@ def open_model(
         return load(weights).to(pick_device(device))
     if weights:
         return load_own(look_up(own), weights).to(pick_device(device))
-    model = build(look_up(own), setting or Setting())
+    model = build(look_up(own), setting.resolve())
     if any(parameter.requires_grad for parameter in model.parameters()):
         terminal.notes.print(f"Without --weights, {own} has the weights that it starts with.")
     return model.eval().to(pick_device(device))
