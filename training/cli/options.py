@@ -189,7 +189,7 @@ class ScoreOptions:
 
 OwnClass = Annotated[
     str | None,
-    Parameter(help="The class of a model of your own, as package.module:Class, for --weights."),
+    Parameter(name="--model", help="The class of a model of your own, as package.module:Class."),
 ]
 
 
