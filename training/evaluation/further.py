@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
+from importlib import import_module
 from typing import Any
 from unittest.mock import patch
 
@@ -29,7 +30,7 @@ class Lpips:
 
     def __init__(self, backbone: str, least_side: int) -> None:
         try:
-            import torchvision  # noqa: F401  (TorchMetrics hides its LPIPS without it)
+            import_module("torchvision")  # without which TorchMetrics cannot build the network
             from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity as Library
         except ImportError:
             raise ModuleNotFoundError(

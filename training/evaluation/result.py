@@ -164,7 +164,7 @@ def _read_csv(path: StrPath) -> dict[str, Any]:
     names = [name.lower() if name.lower() in COLUMNS else name for name in names]
     if not {"snr_db", "psnr_db"} <= set(names) or any(len(p) > len(names) for p in points):
         raise ValueError(
-            f"{path} must have commas, semicolons or tabs between its columns and nowhere else, and "
-            "snr_db and psnr_db in its first line."
+            f"{path} must have commas, semicolons or tabs between its columns and nowhere else, "
+            "and snr_db and psnr_db in its first line."
         )
     return {"points": [{n: v for n, v in zip(names, p, strict=False) if v} for p in points]}
