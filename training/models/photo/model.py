@@ -26,12 +26,11 @@ from .networks import Networks
 from .planning import Outlook, plan
 from .receiver import receive, receive_thumbnail
 from .streams import Heard, by_use
-from .transform import BLOCK
 from .transmitter import Transmitter
 
 ENVELOPE = Envelope((Fraction(1, 96), Fraction(1, 2)), (-5, 30))
 
-_HEADER_ENERGY, _BLOCK_ENERGY = 1000, 3  # over the noise's, without fading
+_HEADER_ENERGY = 600  # over the noise's, without fading
 
 
 class PhotoModel(BuiltInModel):
@@ -138,7 +137,7 @@ class PhotoModel(BuiltInModel):
         """Return the frame, without bits if they would take nearly all the energy that arrives."""
         energy = setting.uses_granted(size) * setting.nr * 10 ** (round(snr_db) / 10)
         paths = math.inf if self.channel.awgn else setting.nt * setting.nr
-        needed = (_HEADER_ENERGY + _BLOCK_ENERGY * math.prod(size) / BLOCK**2) * (1 + 7 / paths)
+        needed = _HEADER_ENERGY * (1 + 7 / paths)
         return Frame(setting, self.channel, size, self._colour, has_bits=energy >= needed)
 
     @property

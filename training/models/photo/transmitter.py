@@ -13,7 +13,7 @@ from . import entropy
 from .analogue import Analogue
 from .frame import HEADER_BOOST_DB, Frame, Header
 from .hyperprior import SIDE
-from .levels import OCTAVE, histogram, strongest, to_levels
+from .levels import OCTAVE, histogram, spread_of, strongest, to_levels
 from .networks import Networks
 from .operating_point import OperatingPoint, quantisation_spread
 from .planning import Outlook, Plan, plan
@@ -21,13 +21,14 @@ from .quantiser import Quantiser
 from .scaling import blocks_of, halved, resize
 from .surrogate import expected_errors
 from .tiled import Tiled
-from .transform import BLOCK, COEFFICIENTS, MEANS
+from .transform import BLOCK, COEFFICIENTS, IS_FINE, MEANS
 
 _ROUNDS = 2  # of the search for the operating point
 _SAMPLE_SIDE, _SAMPLE_COUNT = 12, 4  # it looks at up to 4×4 pieces of 12×12 blocks
 _SIDE_BITS = 8.0  # of a block, as a first guess
 _FIRST_BLOCK_BITS = 128  # with the CRC and the range coder's last word
-_HALVE_ABOVE = -12  # a cut at which the finer half of the waves has next to nothing left
+_AMPLE = -36  # below this cut nothing is halved, since the sample may have missed small print
+_SAVED = 0.1  # the share of the side information's worth that halving a picture saves
 _RANGES = (-72, 0), (-72, -1), (-24, 80)  # of the header's cut, water and price
 
 
@@ -52,12 +53,12 @@ class Transmitter:
         uses = frame.room - start
         # The header's own power is not known before it is written, so it gets some to spare.
         energy = frame.room - 1.25 * start * 10 ** (HEADER_BOOST_DB / 10)
-        header, halvings = self._search(uses, energy), 0
-        while header.cut > _HALVE_ABOVE and max(self.tiled.grid) > 2:
+        (header, is_coarse), halvings = self._search(uses, energy), 0
+        while is_coarse and max(self.tiled.grid) > 2:
             halvings += 1
             self.tiled = Tiled(self.networks, halved(frame.size, halvings))
             self.coefficients = self.tiled.analyse(resize(self.image, self.tiled.size))
-            header = self._search(uses, energy)
+            header, is_coarse = self._search(uses, energy)
         # If the bits do not fit, make them dearer. In the end there are none, and that fits.
         for attempt in range(5, -1, -1):
             if parts := self._encode(header, uses, energy, has_bits=attempt > 0):
@@ -80,8 +81,11 @@ class Transmitter:
         uses = counts.view(1, 1, *self.tiled.grid) / (self.outlook.values_per_use * pixels)
         return functional.interpolate(uses, blocks_of(self.frame.size))[0, 0]
 
-    def _search(self, uses: int, energy: float) -> Header:
-        """Find the operating point at which the picture fills the link, on a sample of it."""
+    def _search(self, uses: int, energy: float) -> tuple[Header, bool]:
+        """Find the operating point at which the picture fills the link, on a sample of it.
+
+        Also say whether its fine detail is then worth less than halving would save.
+        """
         sample, blocks = _sample(self.coefficients), math.prod(self.tiled.grid)
         share = sample[..., 0].numel() / blocks
         header = Header(-40, -20, 0)
@@ -100,7 +104,11 @@ class Transmitter:
             side = self.networks.describer(sample / point.log_cut.exp2(), point).round()
             levels = to_levels(self.networks.predictor(side, point.conditions())[0]).cpu()
             bits = float(self.networks.side_bits(side, side, point).sum()) / share
-        return header
+        if best is None or header.cut < _AMPLE:
+            return header, best is None
+        spreads, water = spread_of(levels[..., IS_FINE]) / best.cut, best.water
+        gain = ((spreads.clamp(min=1) - water) ** 2 - (1 - water) ** 2).sum() / share
+        return header, float(gain) < _SAVED * best.price * bits
 
     def _encode(
         self, header: Header, uses: int, energy: float, *, has_bits: bool
