@@ -52,7 +52,7 @@ def test_a_wrong_metric_is_named(metrics, message, pixels):
 def test_the_command_takes_a_function_from_the_current_folder(run, cifar, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", [*sys.path])
     Path("my_scores.py").write_text("def seven(sent, received):\n    return [7] * len(sent)\n")
-    options = f"--data {cifar} --limit 2 --snr 9 --metric my_scores:seven --csv a.csv"
+    options = f"--data {cifar} --limit 2 --snr 9 --metric my_scores:seven MS-SSIM --csv a.csv"
     main(f"evaluate --weights {run.folder} {options}".split())
     assert Result.load("a.csv").points[0].scores["seven"] == (7, 0)
     assert "seven" in capsys.readouterr().out

@@ -101,7 +101,7 @@ class _Shelf:
 def _unbiased(setting: Setting, Y: Tensor, H: Tensor, snr_db: SNR) -> tuple[Tensor, Tensor]:
     """Return the equalised symbols at unit gain, and each one's noise and interference."""
     z_hat, errors = fast.equalize(setting.code, Y, H, snr_db)
-    errors = errors.flatten(1).clamp(0, 1)
+    errors = errors.flatten(1).clamp(0, 1 - 1e-6)
     errors = errors.repeat(1, -(-z_hat.shape[1] // errors.shape[1]))[:, : z_hat.shape[1]]
     return z_hat / (1 - errors), errors / (1 - errors)
 

@@ -22,6 +22,7 @@ Metric = Callable[[Tensor, Tensor], Any]
 Metrics = Mapping[str, Metric | str] | Iterable[str] | str | None
 """Functions by the names of their columns, or names from `NAMED`."""
 
+_ALWAYS = ("psnr", "ssim", "ms_ssim", "ms_ssim_db")  # so asking for them changes nothing
 _TAKEN = ("mse", "outage", "bytes", "psnr")
 
 
@@ -86,6 +87,7 @@ class FurtherMetrics:
         if not isinstance(metrics, Mapping):
             names = [metrics] if isinstance(metrics, str) else metrics or []
             metrics = {_spelled(name): name for name in names}
+        metrics = {name: m for name, m in metrics.items() if _spelled(m) not in _ALWAYS}
         for name in metrics:
             if not is_free(name) or name in _TAKEN or name.endswith("_stderr"):
                 raise ValueError(
