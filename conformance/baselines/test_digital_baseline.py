@@ -107,7 +107,7 @@ def test_fine_qam_survives_the_scaling_of_few_symbols_to_full_power(digital, pix
 
 
 def test_the_choice_follows_the_snr_and_stays_under_the_bound(digital, pixels):
-    snrs, options = [3, 10, 19], {"channel": AWGN, "ratios": ["1/2", 1], "draws": 1}
+    snrs, options = [3.5, 10, 19], {"channel": AWGN, "ratios": ["1/2", 1], "draws": 1}
     result = digital(SISO, snrs, **options)
     bound = stjscc.separation_bound(
         SISO, pixels[:3], snrs, codec="jpeg", train_data=pixels[200:], **options

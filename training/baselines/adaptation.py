@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import torch
@@ -47,6 +48,7 @@ class Adaptation:
         pixels = validation.pixels
         self.lost = {"mse": mean_squared_error(pixels, outage.shown(pixels.shape))}
         self.area = pixels[0, 0].numel()
+        self._psnr = cache(self._measure_psnr)
 
     def best(
         self, choices: Sequence[Choice], snr_db: float, channel: Channel, size: Size
@@ -70,7 +72,7 @@ class Adaptation:
                 found[choice] = float(failed + arrives * gain), float(arrives * payload)
         return found
 
-    def _psnr(self, bits_per_pixel: float) -> float:
+    def _measure_psnr(self, bits_per_pixel: float) -> float:
         bits = (bits_per_pixel * self.area * _NEAR).expand(len(self.lost["mse"]), -1)
         return float(psnr(best_that_fits(self.table, self.lost, bits)["mse"]).mean())
 
@@ -80,6 +82,7 @@ def symbols(setting: Setting, size: Size) -> int:
     return int(setting.uses_granted(size) * setting.code.rate)
 
 
+@lru_cache(4096)
 def room(choice: Choice, size: Size) -> int:
     """Return the bytes that an image's file may take."""
     return payload_size(symbols(choice.setting, size), choice.mcs)

@@ -15,8 +15,8 @@ Reals = NDArray[np.float64]
 
 _GRID_DB = np.arange(-40, 45, 0.25)
 # From benchmarks/error_rates.py: the SNR below which a block of k bits fails is about normal.
-_MEDIAN_DB = -0.5  # from the threshold, at any k
-_SPREAD_DB = 7.5, 0.85  # times √k: a constant, and a term in the bits per symbol
+_MEDIAN_DB, _MEDIAN_ERROR_DB = -0.45, 0.08  # from the threshold, at any k
+_SPREAD_DB = 8.0, 0.9  # times √k: a constant, and a term in the bits per symbol
 _GAP_DB = 1.0  # about how far the measured thresholds lie above their modulation's capacity
 
 
@@ -31,7 +31,8 @@ def arrival_probability(mcs: Mcs, size: int, snr_db: Reals) -> Reals:
     """Return the chance that every code block of `size` bytes is decoded at an effective SNR."""
     blocks, code = segment(size, mcs)
     spread = (_SPREAD_DB[0] + _SPREAD_DB[1] * mcs.efficiency) / math.sqrt(code.k)
-    return ndtr((snr_db - mcs.threshold_db - _MEDIAN_DB) / spread) ** blocks
+    margin = snr_db - mcs.threshold_db - _MEDIAN_DB
+    return ndtr(margin / math.hypot(spread, _MEDIAN_ERROR_DB)) ** blocks
 
 
 def mcs_for(bits_per_symbol: int, code_rate: Fraction) -> Mcs:
