@@ -10,6 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from ..evaluation.result import Result
+from ..sending.radio.files import DATA, META, RAW, Recording
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,16 @@ def _is_transmission(path: Path) -> bool:
     return {"S", "format"} <= names and not names & {"Y", "H"}
 
 
+def _is_frame(path: Path) -> bool:
+    from ..sending.radio.preamble import is_as_sent
+
+    return is_as_sent(Recording.open([path]))
+
+
 PICTURE = Kind("picture", (".png", ".tif", ".tiff", ".bmp", ".webp"), _is_picture)
 FIGURE = Kind("figure", (".png", ".pdf", ".svg"), lambda path: b"Matplotlib" in path.read_bytes())
 TRANSMISSION = Kind("transmission", (".npz",), _is_transmission)
+FRAME = Kind("frame as transmit writes it", (META, DATA, *RAW), _is_frame)
 RESULT = Kind("result file", (), lambda path: path.suffix.lower() == ".json" and Result.load(path))
 TABLE = Kind("result table", (), lambda path: path.suffix.lower() == ".csv" and Result.load(path))
 WEIGHTS = Kind("weights file", (".safetensors",), lambda path: True)

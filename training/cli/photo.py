@@ -12,7 +12,8 @@ from ..link.setting import AUTO
 from ..link.snr import check_snr
 from . import terminal
 from .options import ChannelOptions, SettingOptions, Snrs, open_model, trained_range
-from .outputs import FIGURE, PICTURE, TRANSMISSION, check_outputs
+from .outputs import FIGURE, FRAME, PICTURE, TRANSMISSION, check_outputs
+from .radio import FrameOptions, receive_frame, transmit_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,22 +94,28 @@ def transmit(
     setting: SettingOptions = SettingOptions(),
     channel: ChannelOptions = ChannelOptions(),
     snr: float | None = None,
+    frame: FrameOptions = FrameOptions(),
     device: str | None = None,
 ) -> None:
-    """Write a photo's antenna samples S, (Nt, k) at unit mean power, for a channel of your own.
+    """Write a photo as an OFDM frame for a radio, or as bare antenna samples S for a simulator.
 
     The channel options say what the model should expect, and protect its bits against. With
     --csit the rows of S are for your beams, strongest first, and `receive` takes the precoded H.
 
     Args:
         image: A picture file.
-        out: The .npz file, which also gets the setting and the photo's size.
+        out: The frame as .sigmf-meta, or raw as .cf32 or .ci16 with a numbered file for each
+            antenna. A .npz gets S, (Nt, k) at unit mean power, and what the receiver must know.
         weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
             shipped model that suits the picture]
         snr: The mean SNR to code for, in dB. [default: the middle of the range trained for]
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
-    check_outputs([(out, TRANSMISSION)], [image])
+    is_frame = out.suffix.lower() in FRAME.suffixes
+    if not is_frame and out.suffix.lower() not in TRANSMISSION.suffixes:
+        raise ValueError(f"{out} must be a file that ends in .npz, .sigmf-meta, .cf32 or .ci16.")
+    check_outputs([(out, FRAME if is_frame else TRANSMISSION)], [image])
+    frame.check(out)
 
     from ..data.pictures import read_photo
     from ..models.card import card_of
@@ -116,11 +123,16 @@ def transmit(
 
     pixels = read_photo(image)
     model, link, _ = _prepare(pixels, weights, device, setting, channel, snr)
-    S, (height, width) = transmit_to_file(model, link, pixels, out), pixels.shape[1:]
+    if is_frame:
+        written = transmit_frame(model, link, pixels, out, frame)
+    else:
+        S = transmit_to_file(model, link, pixels, out)
+        written = [("Samples", f"S of shape {tuple(S.shape)}, in {out}")]
+    height, width = pixels.shape[1:]
     terminal.print_fields(
         ("Coded", f"{width}×{height} pixels for {link.setting}, SNR {link.snr_db:g} dB"),
         ("Model", card_of(model).name),
-        ("Samples", f"S of shape {tuple(S.shape)}, in {out}"),
+        *written,
     )
 
 
@@ -130,35 +142,51 @@ def receive(
     *,
     out: Path,
     weights: Path | None = None,
+    plot: Path | None = None,
     check: Annotated[bool, Parameter(negative="--no-check")] = True,
     device: str | None = None,
 ) -> None:
-    """Rebuild a photo from a recording Y = H S + N, at whatever gain it was made.
+    """Rebuild a photo from a radio's recording of its frame, or from Y = H S + N at any gain.
 
     Args:
-        files: The .npz from transmit, and one with Y (Nr, k), H and noise_var, the variance
-            of a complex noise sample. H is (Nr, Nt), or (G, Nr, Nt) where block j met
-            H[j mod G]. One file may hold it all.
+        files: A recording: .sigmf-meta, or a raw file of complex floats or 16-bit integers for
+            each antenna. Or else the .npz from transmit, and one with Y (Nr, k), H and noise_var,
+            the variance of a complex noise sample. H is (Nr, Nt), or (G, Nr, Nt) where block j
+            met H[j mod G]. One .npz may hold it all.
         out: The received picture: .png, .tif, .bmp or .webp.
         weights: Those that transmit used. [default: the shipped ones]
-        check: Refuse a recording whose Y, H and noise_var do not fit one another.
+        plot: Also draw a frame's spectrum and channel: .png, .pdf or .svg.
+        check: Refuse a frame that is cut off, or Y, H and noise_var that do not fit one another.
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """
-    check_outputs([(out, PICTURE)], files)
+    check_outputs([(out, PICTURE), (plot, FIGURE)], files)
+    is_frame = not any([*map(_is_archive, files)])
+    if plot and not is_frame:
+        raise ValueError("--plot draws a radio's recording of a frame, and not a .npz.")
 
     from ..data.pictures import check_writable, write_photo
     from ..models.weights import SHIPPED, resolve
     from ..sending.samples import read_agreement, receive_from_files
 
-    agreed = read_agreement(files)
-    check_writable(out, agreed.size)
     names = map(Path, SHIPPED) if resolve(weights) == "shipped" else [weights]
     models = (open_model(name, device) for name in names)
-    pixels, lost = receive_from_files(files, agreed, models, check=check)
+    if is_frame:
+        pixels, lost = receive_frame(files, models, out, plot, check=check)
+    else:
+        agreed = read_agreement(files)
+        check_writable(out, agreed.size)
+        pixels, lost = receive_from_files(files, agreed, models, check=check)
     write_photo(out, pixels)
     if lost:
         terminal.notes.print(_LOST)
     terminal.print_fields(("Received", str(out)))
+
+
+def _is_archive(path: Path) -> bool:
+    if not path.is_file():
+        raise FileNotFoundError(f"no file at {path}.")
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".npz", ".npy") or file.read(4) == b"PK\x03\x04"
 
 
 def _prepare(

@@ -1,34 +1,26 @@
-"""The `.npz` files that carry a transmission through someone else's channel or radio."""
+"""The `.npz` files that carry a transmission through someone else's channel."""
 
 import math
 import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ... import fast
-from ..data.pictures import MAX_PIXELS
-from ..evaluation.metrics import to_pixels
 from ..formats.atomic import replacing
 from ..formats.versioned import check_format, read_json, validate
-from ..link.model import HasDigitalPart, device_of, inference
+from ..link.model import HasDigitalPart
 from ..link.multipath import MAX_SUBCARRIERS
-from ..link.records import ChannelRecord, SettingRecord
-from ..link.setting import Setting, Size
-from ..link.simulate import Link, receive, transmit
-from ..link.snr import SNR_LIMITS, check_snr
-from ..models.card import shareable
-from ..models.weights import fingerprint
+from ..link.setting import Setting
+from ..link.simulate import Link
+from .agreement import Agreement, decode, encode, to_unit_noise
 from .consistency import check_recording, check_wideband_recording
-from .excerpt import agreed_channel, excerpt_of
+from .excerpt import excerpt_of
 
 FORMAT = 1
 
@@ -37,35 +29,12 @@ _EXCERPT = "typical_H"
 _AS_JSON = ("setting", "channel")
 
 
-class Agreement(msgspec.Struct):
-    """What both ends know beforehand. `weights` is a fingerprint of the model that transmits."""
-
-    setting: SettingRecord
-    snr_db: float
-    size: Size
-    weights: str
-    uses: int | None = None
-    channel: ChannelRecord = {}
-
-    def __post_init__(self) -> None:
-        check_snr(self.snr_db)
-        if self.size[0] * self.size[1] > MAX_PIXELS:
-            raise ValueError(f"{self.size} is past the limit of {MAX_PIXELS:,} pixels")
-
-
 def transmit_to_file(model: nn.Module, link: Link, pixels: Tensor, path: Path) -> Tensor:
     """Write a picture's antenna samples with what the receiver must know, and return them."""
-    channel, excerpt = shareable(link.channel.arguments()), excerpt_of(link.channel)
-    link = replace(link, channel=agreed_channel(channel, excerpt))  # just as the receiver has it
-    with inference(model):
-        S = transmit(model, link, pixels[None].to(device_of(model)))[0].cpu().contiguous()
-    agreed = Agreement(
-        SettingRecord.of(link.setting), float(link.snr_db), (pixels.shape[1], pixels.shape[2]),
-        fingerprint(model), S.shape[1], channel,
-    )  # fmt: skip
+    S, agreed = encode(model, link, pixels)
     described = msgspec.structs.asdict(agreed)
     described |= {name: msgspec.json.encode(described[name]).decode() for name in _AS_JSON}
-    if excerpt is not None:
+    if (excerpt := excerpt_of(link.channel)) is not None:
         described[_EXCERPT] = excerpt
     with replacing(path) as file:
         np.savez(file, S=S.numpy(), format=FORMAT, **described)
@@ -79,11 +48,8 @@ def receive_from_files(
 
     Of `models`, the one that transmitted is taken. `check` refuses an impossible recording.
     """
-    model = next((each for each in models if fingerprint(each) == agreed.weights), None)
-    if model is None:
-        raise ValueError("other weights transmitted this photo. Name them with --weights.")
-    channel = agreed_channel(agreed.channel, _read(paths, [_EXCERPT], 2**22).get(_EXCERPT))
-    link, device = Link(agreed.setting.setting, agreed.snr_db, channel), device_of(model)
+    model = agreed.sender(models)
+    link = agreed.link(_read(paths, [_EXCERPT], 2**22).get(_EXCERPT))
     Y, H, noise_var = _read_recording(paths, agreed)
     if check:
         code = link.setting.code if link.setting.rate is None else None
@@ -97,11 +63,9 @@ def receive_from_files(
                 check_recording(Y, H, noise_var, code)
         except ValueError as error:
             raise ValueError(f"{error} --no-check receives it all the same.") from None
-    heard, known = _to_unit_noise(Y, H, noise_var, agreed.snr_db)
+    heard, known = to_unit_noise(Y, H, noise_var, agreed.snr_db)
     del Y
-    with inference(model):
-        images, lost = receive(model, link, heard.to(device), known.to(device), agreed.size)
-    return to_pixels(images)[0].cpu(), lost is not None and bool(lost)
+    return decode(model, link, heard, known, agreed.size)
 
 
 def read_agreement(paths: Sequence[Path]) -> Agreement:
@@ -119,11 +83,10 @@ def _read_recording(
     paths: Sequence[Path], agreed: Agreement
 ) -> tuple[NDArray[Any], NDArray[Any], float]:
     """Return Y = H S + N at any gain, H, and the noise's variance."""
-    setting = agreed.setting.setting
-    k = min(agreed.uses or math.inf, setting.channel_uses(agreed.size))
-    samples, antennas = (setting.nr, int(k)), (setting.nr, setting.nt)
+    setting, k = agreed.setting.setting, agreed.k
+    samples, antennas = (setting.nr, k), (setting.nr, setting.nt)
     arrays = _read(paths, ("Y", "noise_var"), 2**22 + 32 * math.prod(samples))
-    arrays |= _read(paths, ["H"], 2**12 + 32 * max(int(k), MAX_SUBCARRIERS) * math.prod(antennas))
+    arrays |= _read(paths, ["H"], 2**12 + 32 * max(k, MAX_SUBCARRIERS) * math.prod(antennas))
     if missing := [name for name in _RECORDED if name not in arrays]:
         raise ValueError(
             f"no {', '.join(missing)} in {_names(paths)}. Record Y = H S + N with noise_var."
@@ -138,21 +101,7 @@ def _read_recording(
         raise ValueError(
             f"noise_var must be a variance, not negative nor in dB, and is {noise_var}."
         )
-    return Y, H[: setting.blocks(int(k))] if H.ndim == 3 else H, float(noise_var.real)
-
-
-def _to_unit_noise(
-    Y: NDArray[Any], H: NDArray[Any], noise_var: float, snr_db: float
-) -> tuple[Tensor, Tensor]:
-    """Rescale a recording to the library's Y = √P H S + N, as a batch of one."""
-    H = H.astype(np.complex128)
-    # A recording without noise counts as one at the highest SNR that is supported.
-    variance = max(noise_var, np.mean(abs(H) ** 2) * 10 ** (-SNR_LIMITS[1] / 10))
-    if not variance:
-        raise ValueError("H and noise_var are both zero, so the recording has no scale.")
-    H /= np.sqrt(variance * float(fast.antenna_power(snr_db, H.shape[-1])))
-    scaled = np.multiply(Y, 1 / np.sqrt(variance), out=np.empty(Y.shape, np.complex64))
-    return torch.from_numpy(scaled)[None], torch.from_numpy(H.astype(np.complex64))[None]
+    return Y, H[: setting.blocks(k)] if H.ndim == 3 else H, float(noise_var.real)
 
 
 def _read(paths: Sequence[Path], wanted: Iterable[str], most_bytes: int) -> dict[str, NDArray[Any]]:

@@ -1,0 +1,103 @@
+"""Where S and the pilots lie in a frame's body.
+
+The body is rows of *tiles*. A tile is one subcarrier in a few consecutive symbols. It holds whole
+blocks of the space-time code, so that each block meets one H, or a pilot from every antenna.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .ofdm import USED, Samples, phasor, random_bytes, random_qpsk
+
+MOST_ANTENNAS = 4
+
+# By the spacing of a row's pilots, their first subcarrier in each row. Any four rows cover evenly.
+_SHIFTS = {
+    16: (0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15),
+    8: (0, 4, 2, 6, 1, 5, 3, 7),
+    4: (0, 2, 1, 3),
+    2: (0, 1),
+}
+
+
+class Body:
+    """The layout for k channel uses from Nt antennas, in blocks of `slots`.
+
+    Attributes:
+        run: The symbols of a row.
+        rows: How many it has.
+        sites: The subcarriers of each row's pilots, (rows, P).
+    """
+
+    def __init__(self, nt: int, k: int, slots: int) -> None:
+        self.nt, self.k, self.slots = nt, k, slots
+        self.run = -(-MOST_ANTENNAS // slots) * slots
+        self._tiles = -(-k // self.run)
+        for spacing in _SHIFTS:  # a short body has them closer, so that each subcarrier gets one
+            self.rows = max(-(-self._tiles // (USED - USED // spacing)), 2)
+            if self.rows >= spacing:
+                break
+        self.sites = np.resize(_SHIFTS[spacing], self.rows)[:, None] + np.arange(0, USED, spacing)
+
+    @property
+    def symbols(self) -> int:
+        """Its length in OFDM symbols."""
+        return self.rows * self.run
+
+    @cached_property
+    def pilots(self) -> Samples:
+        """(Nt, rows, run, P): in each tile, rows of a DFT matrix at random phases."""
+        rows = phasor(np.outer(np.arange(self.nt), np.arange(self.run)) / self.run)
+        phases = random_qpsk("pilots", self.rows, self.sites.shape[1], self.nt).transpose(2, 0, 1)
+        return rows[:, None, :, None] * phases[:, :, None]
+
+    @cached_property
+    def places(self) -> NDArray[np.intp]:
+        """The interleaver: for each tile of S, and then each spare one, row · USED + subcarrier."""
+        is_free = np.ones((self.rows, USED), bool)
+        np.put_along_axis(is_free, self.sites, False, 1)
+        free = np.flatnonzero(is_free).astype(np.uint64)
+        keys = np.frombuffer(random_bytes("interleaver", 4 * len(free)), "<u4").astype(np.uint64)
+        return np.sort(keys << 32 | free).astype(np.uint32).astype(np.intp)
+
+    def fill(self, S: Samples) -> Samples:
+        """Return the (Nt, symbols, USED) values that carry S. Spare tiles get the scrambler's."""
+        uses = np.ones((self.nt, len(self._cells)), np.complex64)
+        uses[:, : self.k] = S
+        grid = self.only_pilots(slice(None))
+        grid.reshape(self.nt, -1)[:, self._cells] = uses * self._scrambler
+        return grid
+
+    def only_pilots(self, rows: slice) -> Samples:
+        """Return the values of some rows, with zeros in place of S."""
+        pilots = self.pilots[:, rows]
+        grid = np.zeros((*pilots.shape[:3], USED), np.complex64)
+        np.put_along_axis(grid, self.sites[None, rows, None], pilots, 3)
+        return grid.reshape(self.nt, -1, USED)
+
+    def uses_in(self, grid: Samples) -> Samples:
+        """Return Y, (Nr, k), from what arrived of those values."""
+        Y = grid.reshape(len(grid), -1).take(self._cells[: self.k], 1)
+        Y *= self._scrambler[: self.k].conj()
+        return Y
+
+    def pilots_in(self, grid: Samples, rows: slice = slice(None)) -> Samples:
+        """Return what arrived of the pilots, (Nr, rows, run, P), from the values of some rows."""
+        cells = USED * np.arange(grid.shape[1]).reshape(-1, self.run, 1) + self.sites[rows, None]
+        return grid.reshape(len(grid), -1).take(cells, 1)
+
+    def blocks(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Return the first symbol and the subcarrier of each block of S."""
+        return np.divmod(self._cells[: self.k : self.slots], USED)
+
+    @cached_property
+    def _cells(self) -> NDArray[np.intp]:
+        """For each channel use, symbol · USED + subcarrier."""
+        first = self.places + self.places // USED * (USED * (self.run - 1))
+        return (first[:, None] + USED * np.arange(self.run)).ravel()
+
+    @cached_property
+    def _scrambler(self) -> Samples:
+        return random_qpsk("scrambler", len(self._cells))

@@ -1,0 +1,141 @@
+"""From a body's pilots: each symbol's phase, H in each tile, and the noise.
+
+Pilots are (antennas, rows, run, P), as in `Body`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import median_filter, uniform_filter1d
+
+from . import ofdm
+from .body import Body
+from .ofdm import USED, Mask, Reals, Samples, phasor, power
+
+_DISTORTION = 3e-5  # of the power that arrives; the transmitter's clipping leaves about as much
+_PHASE_SYMBOLS = 9  # twice over, in the running mean of the phase
+_NOISE_SUBCARRIERS = 15  # that share an estimate, unless one stands out
+_SLOWEST = 4  # rows to each term of H's course in time
+
+
+class Estimate(NamedTuple):
+    """What is known of the link.
+
+    Attributes:
+        turns: Each symbol's phase, which H leaves out.
+        H: (Nr, Nt, rows, USED).
+        noise: Its variance on each subcarrier, with what the error of H adds; (Nr, USED).
+        excess: The factor on that in each symbol: 1, more if it is damaged, and ∞ if it is lost.
+    """
+
+    turns: Reals
+    H: Samples
+    noise: Reals
+    excess: Reals
+
+
+def predict(H: Samples, sent: Samples) -> Samples:
+    """Return what arrives of pilots, for (Nr, Nt, rows, P) gains in their tiles."""
+    return (H[:, :, :, None] * sent).sum(1)
+
+
+def fit_tiles(heard: Samples, sent: Samples) -> Samples:
+    """Return the least-squares estimate of those gains from each tile alone."""
+    return (heard[:, None] * sent.conj()).sum(3) / sent.shape[2]
+
+
+def estimate(
+    body: Body, heard: Samples, expected: Samples, held: Mask, pieces: list[slice]
+) -> Estimate:
+    """Improve on the tracker's `expected` pilots, by turns in the phases and in H."""
+    floor, is_sound = _DISTORTION * power(heard).mean() + 1e-30, held
+    for _ in range(2):
+        turns = _phases(heard, expected, is_sound, pieces)
+        steady = heard * phasor(-turns).reshape(body.rows, body.run, 1)
+        is_sound = _sound_symbols(power(steady - expected) + floor, held)
+        H, spent = _channel(body, steady, is_sound.reshape(body.rows, -1).all(1))
+        expected = predict(np.take_along_axis(H, body.sites[None, None], 3), body.pilots)
+    errors = power(steady - expected)
+    is_sound = _sound_symbols(errors + floor, held)
+    noise = _noise(body, errors, is_sound) * ((1 + spent) / (1 - spent)) + floor
+    at_sites = noise[:, body.sites][:, :, None]
+    excess = (errors / at_sites).mean((0, 3)).ravel().clip(1)
+    # Noise that is a good share of the signal means that the signal is not there.
+    is_lost = excess > (power(expected) / at_sites).mean() / 3
+    excess = np.where(is_sound, 1, np.where(is_lost | ~held, np.inf, excess))
+    return Estimate(turns, H, noise, excess.astype(np.float32))
+
+
+def _phases(heard: Samples, expected: Samples, is_sound: Mask, pieces: list[slice]) -> Reals:
+    """Take a running mean, and of each symbol's own deviation the share that is not noise."""
+    energies = power(expected).sum((0, 3)).ravel() + 1e-30
+    gains = (heard * expected.conj()).sum((0, 3)).ravel() / energies
+    trusted = gains * np.where(is_sound, 1, 1e-6)
+    slope = np.angle(np.vdot(trusted[:-4], trusted[4:])) / 4
+    ramp, mean = np.exp(1j * slope * np.arange(len(gains))), np.empty(len(gains), complex)
+    for piece in pieces:
+        once = uniform_filter1d((trusted / ramp)[piece], _PHASE_SYMBOLS, mode="constant")
+        mean[piece] = uniform_filter1d(once, _PHASE_SYMBOLS, mode="constant")
+    angles = np.angle(mean * ramp)
+    rest = gains * np.exp(-1j * angles)
+    # Noise moves the magnitude as much as the phase; an oscillator moves only the phase.
+    along, across = (np.median(np.diff(part[is_sound]) ** 2) for part in (rest.real, rest.imag))
+    share = max(1 - 1.5 * along / (across + 1e-30), 0)
+    return (angles + share * np.angle(rest)) / (2 * np.pi)
+
+
+def _sound_symbols(errors: Reals, held: Mask) -> Mask:
+    """Tell which symbols' pilots fit as well as most. Logarithms keep a spur from deciding."""
+    levels = np.log(errors).mean((0, 3)).ravel()
+    scatter = np.pi / np.sqrt(6 * errors.shape[0] * errors.shape[3])
+    return held & (levels < np.median(levels[held]) + 3.5 * scatter)
+
+
+def _channel(body: Body, heard: Samples, is_sound: Mask) -> tuple[Samples, float]:
+    """Return H, and the share of the pilots' noise that went into it.
+
+    Its mean is a least-squares fit of the delay modes to the sound rows.
+    """
+    tiles, modes = fit_tiles(heard, body.pilots), ofdm.delay_modes()
+    at_sites = modes[body.sites] * is_sound[:, None, None]
+    flat = at_sites.reshape(-1, modes.shape[1])
+    inverse = np.linalg.inv(flat.T @ flat + 1e-4 * np.eye(flat.shape[1], dtype=np.float32))
+    mean = tiles.reshape(*tiles.shape[:2], -1) @ flat @ inverse @ modes.T
+    H, terms = mean[:, :, None], 1.0
+    if body.rows >= 4 * _SLOWEST:
+        left = (tiles - mean[..., body.sites]).reshape(-1, *body.sites.shape).swapaxes(0, 1)
+        course, terms = _course(left @ at_sites * (USED / body.sites.shape[1]))
+        if terms > 1:
+            H = H + (course.swapaxes(0, 1) @ modes.T).reshape(*H.shape[:2], body.rows, USED)
+    pilots = max(int(is_sound.sum()), 1) * body.run * body.sites.shape[1]
+    spent = min(terms * body.nt * modes.shape[1] / pilots, 0.5)
+    return np.broadcast_to(H, (*H.shape[:2], body.rows, USED)), spent
+
+
+def _course(changes: Samples) -> tuple[Samples, float]:
+    """Filter (rows, paths, modes) in time, by Wiener's rule on their own Doppler spectrum.
+
+    Also return how many terms that kept, with the mean.
+    """
+    terms = fft.dct(changes, axis=0, norm="ortho")[: len(changes) // _SLOWEST]
+    spectrum = power(terms).mean((1, 2)) + 1e-30
+    noise = np.quantile(spectrum[1:], 0.25)
+    stands_out = spectrum > noise * (1 + 5 / np.sqrt(terms[0].size))
+    gains = np.where(stands_out, 1 - noise / spectrum, 0).astype(np.float32)
+    course = fft.idct(terms * gains[:, None, None], n=len(changes), axis=0, norm="ortho")
+    return course, 1 + float(gains.sum())
+
+
+def _noise(body: Body, errors: Reals, is_sound: Mask) -> Reals:
+    """Return the mean error on each subcarrier: its neighbourhood's, unless it holds a spur."""
+    weights = is_sound.reshape(body.rows, body.run, 1)
+    sites = body.sites.ravel()
+    counts = np.bincount(sites, weights.sum(1).repeat(body.sites.shape[1]), USED)
+    sums = np.array([np.bincount(sites, each.ravel(), USED) for each in (errors * weights).sum(2)])
+    own = sums / counts.clip(1)
+    usual = median_filter(own, (1, _NOISE_SUBCARRIERS), mode="mirror")
+    is_spur = (own > usual * (1 + 8 / np.sqrt(counts.clip(1)))) & (usual > 0)
+    width = int(np.clip(1000 / counts.mean(), _NOISE_SUBCARRIERS, USED)) | 1
+    total, count = (uniform_filter1d(each * ~is_spur, width) for each in (sums, counts))
+    return np.where(is_spur, own, total / count.clip(1e-9)).astype(np.float32)

@@ -1,0 +1,175 @@
+"""Following a body's timing by its pilots, and picking it up again after a gap.
+
+The tracker takes a *stretch* of a few rows at a time, and keeps a rough H that follows the channel.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import signal
+
+from . import ofdm
+from .body import Body
+from .estimation import fit_tiles, predict
+from .ofdm import SIZE, SUBCARRIERS, SYMBOL, USED, Mask, Reals, Samples, phasor, power
+
+_SITES = USED // 4  # of a stretch: evenly spread, they tell delays apart over twice the prefix
+_DELAYS = np.arange(-2, 2.1, 1 / 8)
+_ADVANCES = phasor(np.outer(SUBCARRIERS, _DELAYS) / SIZE)
+_LOCKED = 14.0  # a stretch's coherence, which for unrelated samples is exponential with mean 1
+_JUMP = 0.75  # samples
+_AGILITY = 0.35  # the share of its error by which the rough H moves in each stretch
+
+
+class Track(NamedTuple):
+    """Where a body lies in some samples.
+
+    Attributes:
+        starts: Of each symbol.
+        period: The samples from one symbol to the next, by the receiver's clock.
+        pieces: Ranges of symbols within which no sample is missing.
+        held: Whether each symbol lies where the tracker had a hold on the body.
+        expected: Roughly what arrives of the pilots, up to each symbol's phase; (Nr, rows, run, P).
+    """
+
+    starts: Reals
+    period: float
+    pieces: list[slice]
+    held: Mask
+    expected: Samples
+
+
+@dataclass
+class _Piece:
+    """The starts of the middle symbols of some stretches, which lie on one line."""
+
+    symbols: list[float] = field(default_factory=list)
+    starts: list[float] = field(default_factory=list)
+
+
+class _Sighting(NamedTuple):
+    """The start of a stretch's middle, and its pilots with that delay and their phase undone."""
+
+    start: float
+    pilots: Samples
+
+
+def track(samples: Samples, body: Body, start: float, frequency: float, *, backward: bool) -> Track:
+    """Follow a body from its first symbol's start or, backward, from its last symbol's."""
+    return _Tracker(samples, body, frequency).follow(start, backward)
+
+
+class _Tracker:
+    def __init__(self, samples: Samples, body: Body, frequency: float) -> None:
+        self.samples, self.body, self.frequency = samples, body, frequency
+        self.period = float(SYMBOL)
+        self.H = np.zeros((len(samples), body.nt, USED), np.complex64)
+
+    def follow(self, start: float, backward: bool) -> Track:
+        body, size = self.body, -(-_SITES // self.body.sites.shape[1])
+        firsts = [*range(0, body.rows - size, size), body.rows - size]
+        stretches = [slice(first, first + size) for first in (firsts[::-1] if backward else firsts)]
+        expected = np.zeros((len(self.samples), *body.pilots.shape[1:]), np.complex64)
+        held, owner = np.zeros(body.symbols, bool), np.zeros(body.symbols, int)
+        pieces, last, misses = [_Piece()], stretches[0], 0
+
+        start += (-1 if backward else 1) * (size * body.run - 1) / 2 * SYMBOL
+        self._learn(last, self._pilots(last, start), 1)
+        for count, rows in enumerate(stretches):
+            due = start + (self._middle(rows) - self._middle(last)) * self.period
+            seen = self._sight(rows, due)
+            if not seen and (misses < 4 or misses.bit_count() <= 2):  # long searches must be few
+                seen = self._sight(rows, self._search(rows, due, abs(due - start)))
+            if seen:
+                near = slice(min(rows.start, last.start), max(rows.stop, last.stop))
+                if abs(seen.start - due) > _JUMP and count:
+                    seam = self._seam(near, rows, due, seen.start)
+                    owner[slice(seam) if backward else slice(seam, None)] = len(pieces)
+                    pieces.append(_Piece())
+                if misses:
+                    expected[:, near] = self._expected(near)
+                held[self._symbols(near)] = True
+                self._learn(rows, seen.pilots, max(1 / (count + 1), _AGILITY))
+                self._extend(pieces[-1], self._middle(rows), seen.start)
+                start, last = seen.start, rows
+            misses = 0 if seen else misses + 1
+            expected[:, rows] = self._expected(rows)
+        if not pieces[0].starts:
+            self._extend(pieces[0], self._middle(stretches[0]), start)
+        starts, period = _lines(pieces, owner)
+        edges = [0, *np.flatnonzero(np.diff(owner)) + 1, body.symbols]
+        return Track(starts, period, list(map(slice, edges, edges[1:])), held, expected)
+
+    def _sight(self, rows: slice, start: float) -> _Sighting | None:
+        """Look for a stretch's pilots within two samples of a start."""
+        pilots, sites = self._pilots(rows, start), self.body.sites[rows]
+        matches = (pilots * self._expected(rows).conj()).sum(0)
+        sums = matches.sum(1).ravel() @ _ADVANCES[sites.ravel()]
+        best = int(abs(sums).argmax())
+        if not 0 < best < len(sums) - 1 or abs(sums[best]) ** 2 <= _LOCKED * power(matches).sum():
+            return None
+        before, peak, after = abs(sums[best - 1 : best + 2]).tolist()
+        delay = _DELAYS[best] + (after - before) / (2 * peak - before - after) / 16
+        turns = SUBCARRIERS[sites] * delay / SIZE - np.angle(sums[best]) / (2 * np.pi)
+        return _Sighting(start + delay, pilots * phasor(turns)[:, None])
+
+    def _search(self, rows: slice, due: float, reach: float) -> float:
+        """Return the start that correlates best with the wave of a stretch's pilots."""
+        wave = ofdm.modulate(np.einsum("rtn,tsn->rsn", self.H, self.body.only_pilots(rows)))
+        length = wave.shape[1]
+        wave *= phasor(self.frequency * np.arange(length))
+        lead, reach = (length - SYMBOL) / 2, reach + length
+        first = max(round(due - lead - reach), 0)
+        near = self.samples[:, first : max(round(due + lead + reach), 0)]
+        if near.shape[1] < length:
+            return due
+        sums = signal.fftconvolve(near, wave[:, ::-1].conj(), "valid", axes=1).sum(0)
+        return first + int(abs(sums).argmax()) + lead
+
+    def _seam(self, near: slice, rows: slice, old: float, new: float) -> int:
+        """Return the symbol among the `near` rows at which a stretch's new start takes over."""
+        offset, coherences = (self._middle(near) - self._middle(rows)) * self.period, []
+        for start in (old, new):
+            matches = (self._pilots(near, start + offset) * self._expected(near).conj()).sum(0)
+            coherences.append(power(matches.sum(2)) / (power(matches).sum(2) + 1e-30))
+        earlier, later = coherences[::-1] if near.start == rows.start else coherences
+        gains = np.append(0, np.cumsum(earlier - later))
+        return near.start * self.body.run + int(gains.argmax())
+
+    def _learn(self, rows: slice, pilots: Samples, agility: float) -> None:
+        errors = fit_tiles(pilots - self._expected(rows), self.body.pilots[:, rows])
+        sites, modes = self.body.sites[rows].ravel(), ofdm.delay_modes()
+        step = errors.reshape(*self.H.shape[:2], -1) @ modes[sites] @ modes.T
+        self.H += step * (agility * USED / len(sites))
+
+    def _extend(self, piece: _Piece, symbol: float, start: float) -> None:
+        piece.symbols.append(symbol)
+        piece.starts.append(start)
+        if len(piece.starts) > 2:
+            self.period = (start - piece.starts[0]) / (symbol - piece.symbols[0])
+
+    def _pilots(self, rows: slice, start: float) -> Samples:
+        symbols = self._symbols(rows)
+        offsets = (np.arange(symbols.start, symbols.stop) - self._middle(rows)) * self.period
+        grid = ofdm.demodulate(self.samples, start + offsets, self.frequency)
+        return self.body.pilots_in(grid, rows)
+
+    def _expected(self, rows: slice) -> Samples:
+        return predict(self.H[..., self.body.sites[rows]], self.body.pilots[:, rows])
+
+    def _symbols(self, rows: slice) -> slice:
+        return slice(rows.start * self.body.run, rows.stop * self.body.run)
+
+    def _middle(self, rows: slice) -> float:
+        return ((rows.start + rows.stop) * self.body.run - 1) / 2
+
+
+def _lines(pieces: list[_Piece], owner: NDArray[np.int_]) -> tuple[Reals, float]:
+    """Fit parallel lines to the pieces. Return each symbol's start on its owner's, and the slope."""
+    points = [np.array([piece.symbols, piece.starts]) for piece in pieces]
+    symbols, starts = np.hstack([each - each.mean(1, keepdims=True) for each in points])
+    period = float(symbols @ starts / (symbols @ symbols)) if symbols.any() else SYMBOL
+    middles = np.array([each.mean(1) for each in points])[owner]
+    return middles[:, 1] + (np.arange(len(owner)) - middles[:, 0]) * period, period
