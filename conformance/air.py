@@ -1,18 +1,46 @@
-"""What happens to a frame between two radios. It shares no code with the receiver."""
+"""What happens to a frame between two radios. `Air` shares no code with the receiver."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from helpers import gaussian
 from scipy import signal
 
+from stjscc.training.link.records import SettingRecord
+from stjscc.training.sending.agreement import Agreement
+from stjscc.training.sending.radio.files import Recording
+from stjscc.training.sending.radio.frame import Frame
+
 SIZE, SUBCARRIERS = 320, np.r_[-120:0, 1:121]
+
+
+def white_frame(setting, size=(32, 32)):
+    """A frame, its S of white noise, and its samples."""
+    k = setting.channel_uses(size)
+    S = gaussian(np.random.default_rng(k), setting.nt, k).astype(np.complex64)
+    frame = Frame(Agreement(SettingRecord.of(setting), 13.0, size, "f" * 16, k))
+    return frame, S, frame.samples(S)
+
+
+def recorded(samples):
+    """Write a raw file for each antenna into the working directory, and open them."""
+    paths = [Path(f"heard-{r}.cf32") for r in range(len(samples))]
+    for path, antenna in zip(paths, samples, strict=True):
+        antenna.astype(np.complex64).tofile(path)
+    return Recording.open(paths)
 
 
 def echoes(rng, nr, nt, span=16):
     """Rayleigh taps, (Nr, Nt, span + 1), that fall by 10 dB and add up to a mean power of 1."""
     profile = np.logspace(0, -1, span + 1)
     return gaussian(rng, nr, nt, span + 1) * np.sqrt(profile / profile.sum())
+
+
+def unit_echoes(rng, nr, nt, span=16):
+    """Such taps with a power of just 1 on the subcarriers, so that the SNR is as it is received."""
+    taps = echoes(rng, nr, nt, span)
+    return taps / np.sqrt(np.mean(abs(response(taps)) ** 2))
 
 
 def response(taps):

@@ -13,7 +13,7 @@ from .ofdm import USED, Samples, phasor, random_bytes, random_qpsk
 
 MOST_ANTENNAS = 4
 
-# By the spacing of a row's pilots, their first subcarrier in each row. Any four rows cover evenly.
+# Each group of so many subcarriers has one pilot in a row, which moves by these from row to row.
 _SHIFTS = {
     16: (0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15),
     8: (0, 4, 2, 6, 1, 5, 3, 7),
@@ -39,7 +39,10 @@ class Body:
             self.rows = max(-(-self._tiles // (USED - USED // spacing)), 2)
             if self.rows >= spacing:
                 break
-        self.sites = np.resize(_SHIFTS[spacing], self.rows)[:, None] + np.arange(0, USED, spacing)
+        # On a regular comb, a wandering phase would pass for an echo.
+        groups = np.arange(0, USED, spacing)
+        offsets = 4 * (np.frombuffer(random_bytes("sites", len(groups)), np.uint8) & 3)
+        self.sites = groups + (np.resize(_SHIFTS[spacing], (self.rows, 1)) + offsets) % spacing
 
     @property
     def symbols(self) -> int:
@@ -48,10 +51,12 @@ class Body:
 
     @cached_property
     def pilots(self) -> Samples:
-        """(Nt, rows, run, P): in each tile, rows of a DFT matrix at random phases."""
-        rows = phasor(np.outer(np.arange(self.nt), np.arange(self.run)) / self.run)
-        phases = random_qpsk("pilots", self.rows, self.sites.shape[1], self.nt).transpose(2, 0, 1)
-        return rows[:, None, :, None] * phases[:, :, None]
+        """(Nt, rows, run, P): in each tile a DFT matrix, with its rows and columns scrambled."""
+        count = self.sites.shape[1]
+        dft = phasor(np.outer(np.arange(self.nt), np.arange(self.run)) / self.run)
+        by_antenna = random_qpsk("pilot antennas", self.nt, self.rows, 1, count)
+        by_symbol = random_qpsk("pilot symbols", self.rows, self.run, count)
+        return dft[:, None, :, None] * by_antenna * by_symbol
 
     @cached_property
     def places(self) -> NDArray[np.intp]:
@@ -88,9 +93,14 @@ class Body:
         cells = USED * np.arange(grid.shape[1]).reshape(-1, self.run, 1) + self.sites[rows, None]
         return grid.reshape(len(grid), -1).take(cells, 1)
 
-    def blocks(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Return the first symbol and the subcarrier of each block of S."""
-        return np.divmod(self._cells[: self.k : self.slots], USED)
+    def by_block(self, tiles: Samples) -> Samples:
+        """Return (blocks, n) for the blocks of S, from n values for each tile, (n, rows, USED)."""
+        places = self.places.repeat(self.run // self.slots)[: self.k // self.slots]
+        return np.ascontiguousarray(tiles.reshape(len(tiles), -1).T).take(places, 0)
+
+    def first_symbols(self) -> NDArray[np.intp]:
+        """Return the symbol in which each block starts."""
+        return self._cells[: self.k : self.slots] // USED
 
     @cached_property
     def _cells(self) -> NDArray[np.intp]:

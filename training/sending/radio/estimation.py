@@ -6,6 +6,7 @@ Pilots are (antennas, rows, run, P), as in `Body`.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 from scipy.ndimage import median_filter, uniform_filter1d
 
@@ -14,9 +15,10 @@ from .body import Body
 from .ofdm import USED, Mask, Reals, Samples, phasor, power
 
 _DISTORTION = 3e-5  # of the power that arrives; the transmitter's clipping leaves about as much
-_PHASE_SYMBOLS = 9  # twice over, in the running mean of the phase
+_ROUGHNESS = 0.02  # of that power: an error that may be the rough H's, and not the symbol's
 _NOISE_SUBCARRIERS = 15  # that share an estimate, unless one stands out
-_SLOWEST = 4  # rows to each term of H's course in time
+_ROUNDS = 4
+_SLOWEST = 9  # rows to each term of H's course, unless it is fast: at 8 the pilots' period comes in
 
 
 class Estimate(NamedTuple):
@@ -45,18 +47,31 @@ def fit_tiles(heard: Samples, sent: Samples) -> Samples:
     return (heard[:, None] * sent.conj()).sum(3) / sent.shape[2]
 
 
+def step_size(sites: NDArray[np.intp]) -> Reals:
+    """Return weights with which errors at evenly spread sites, projected on the modes, correct H.
+
+    A few subcarriers at the band's edges have modes to themselves, and would overshoot.
+    """
+    leverage = np.square(ofdm.delay_modes()).sum(1)
+    return np.minimum(leverage.mean() / leverage, 1)[sites] * (USED / sites.shape[-1])
+
+
 def estimate(
     body: Body, heard: Samples, expected: Samples, held: Mask, pieces: list[slice]
 ) -> Estimate:
     """Improve on the tracker's `expected` pilots, by turns in the phases and in H."""
-    floor, is_sound = _DISTORTION * power(heard).mean() + 1e-30, held
-    for _ in range(2):
-        turns = _phases(heard, expected, is_sound, pieces)
+    level, is_sound = power(heard).mean() + 1e-25, held
+    for is_rough in (True, False):
+        gains = (heard * expected.conj()).sum((0, 3)) / (power(expected).sum((0, 3)) + 1e-30)
+        # The errors of a rough H come round with the pilots' sites, and four rows average them out.
+        turns = _mean_phases(gains.ravel(), is_sound, pieces, 4 * body.run)
+        if not is_rough:
+            turns += _jitter(gains.ravel() * phasor(-turns), is_sound)
         steady = heard * phasor(-turns).reshape(body.rows, body.run, 1)
-        is_sound = _sound_symbols(power(steady - expected) + floor, held)
+        is_sound = _sound_symbols(power(steady - expected) + _ROUGHNESS * level, held)
         H, spent = _channel(body, steady, is_sound.reshape(body.rows, -1).all(1))
         expected = predict(np.take_along_axis(H, body.sites[None, None], 3), body.pilots)
-    errors = power(steady - expected)
+    errors, floor = power(steady - expected), _DISTORTION * level
     is_sound = _sound_symbols(errors + floor, held)
     noise = _noise(body, errors, is_sound) * ((1 + spent) / (1 - spent)) + floor
     at_sites = noise[:, body.sites][:, :, None]
@@ -67,22 +82,20 @@ def estimate(
     return Estimate(turns, H, noise, excess.astype(np.float32))
 
 
-def _phases(heard: Samples, expected: Samples, is_sound: Mask, pieces: list[slice]) -> Reals:
-    """Take a running mean, and of each symbol's own deviation the share that is not noise."""
-    energies = power(expected).sum((0, 3)).ravel() + 1e-30
-    gains = (heard * expected.conj()).sum((0, 3)).ravel() / energies
+def _mean_phases(gains: Samples, is_sound: Mask, pieces: list[slice], width: int) -> Reals:
+    """Return the phase of each symbol's gain in a triangular running mean, along its trend."""
     trusted = gains * np.where(is_sound, 1, 1e-6)
     slope = np.angle(np.vdot(trusted[:-4], trusted[4:])) / 4
-    ramp, mean = np.exp(1j * slope * np.arange(len(gains))), np.empty(len(gains), complex)
-    for piece in pieces:
-        once = uniform_filter1d((trusted / ramp)[piece], _PHASE_SYMBOLS, mode="constant")
-        mean[piece] = uniform_filter1d(once, _PHASE_SYMBOLS, mode="constant")
-    angles = np.angle(mean * ramp)
-    rest = gains * np.exp(-1j * angles)
-    # Noise moves the magnitude as much as the phase; an oscillator moves only the phase.
-    along, across = (np.median(np.diff(part[is_sound]) ** 2) for part in (rest.real, rest.imag))
-    share = max(1 - 1.5 * along / (across + 1e-30), 0)
-    return (angles + share * np.angle(rest)) / (2 * np.pi)
+    ramp, window = np.exp(1j * slope * np.arange(len(gains))), np.bartlett(2 * width + 1)
+    means = [np.convolve((trusted / ramp)[piece], window)[width:-width] for piece in pieces]
+    return np.angle(np.concatenate(means) * ramp) / (2 * np.pi)
+
+
+def _jitter(gains: Samples, is_sound: Mask) -> Reals:
+    """Return the share of each symbol's remaining phase that is the oscillators', and not noise."""
+    noise = np.median(np.diff(gains.real[is_sound]) ** 2) / 2  # which alone moves the magnitude
+    share = max(1 - 1.2 * noise / (np.median(gains.imag[is_sound] ** 2) + 1e-30), 0)
+    return share * np.angle(gains) / (2 * np.pi)
 
 
 def _sound_symbols(errors: Reals, held: Mask) -> Mask:
@@ -95,36 +108,42 @@ def _sound_symbols(errors: Reals, held: Mask) -> Mask:
 def _channel(body: Body, heard: Samples, is_sound: Mask) -> tuple[Samples, float]:
     """Return H, and the share of the pilots' noise that went into it.
 
-    Its mean is a least-squares fit of the delay modes to the sound rows.
+    A still H is a least-squares fit of the delay modes to the sound rows. If it moves, each round
+    adds what the pilots still differ by, and filters the sum.
     """
     tiles, modes = fit_tiles(heard, body.pilots), ofdm.delay_modes()
     at_sites = modes[body.sites] * is_sound[:, None, None]
     flat = at_sites.reshape(-1, modes.shape[1])
     inverse = np.linalg.inv(flat.T @ flat + 1e-4 * np.eye(flat.shape[1], dtype=np.float32))
-    mean = tiles.reshape(*tiles.shape[:2], -1) @ flat @ inverse @ modes.T
-    H, terms = mean[:, :, None], 1.0
-    if body.rows >= 4 * _SLOWEST:
-        left = (tiles - mean[..., body.sites]).reshape(-1, *body.sites.shape).swapaxes(0, 1)
-        course, terms = _course(left @ at_sites * (USED / body.sites.shape[1]))
-        if terms > 1:
-            H = H + (course.swapaxes(0, 1) @ modes.T).reshape(*H.shape[:2], body.rows, USED)
+    paths = tiles.reshape(-1, *body.sites.shape).swapaxes(0, 1)  # (rows, paths, P)
+    course, terms = (tiles.reshape(paths.shape[1], -1) @ flat @ inverse)[None], 1.0
+    for _ in range(_ROUNDS if body.rows >= 2 * _SLOWEST else 0):
+        errors = (paths - course @ at_sites.mT) * step_size(body.sites)[:, None]
+        filtered, terms = _filtered(course + errors @ at_sites)
+        if terms == 1:
+            break
+        course = filtered
+    H = (course.swapaxes(0, 1) @ modes.T).reshape(*tiles.shape[:2], -1, USED)
     pilots = max(int(is_sound.sum()), 1) * body.run * body.sites.shape[1]
     spent = min(terms * body.nt * modes.shape[1] / pilots, 0.5)
     return np.broadcast_to(H, (*H.shape[:2], body.rows, USED)), spent
 
 
-def _course(changes: Samples) -> tuple[Samples, float]:
+def _filtered(course: Samples) -> tuple[Samples, float]:
     """Filter (rows, paths, modes) in time, by Wiener's rule on their own Doppler spectrum.
 
-    Also return how many terms that kept, with the mean.
+    Also return how many terms that kept, of which the mean is one.
     """
-    terms = fft.dct(changes, axis=0, norm="ortho")[: len(changes) // _SLOWEST]
+    terms = fft.dct(course, axis=0, norm="ortho")[: len(course) // 4]
     spectrum = power(terms).mean((1, 2)) + 1e-30
     noise = np.quantile(spectrum[1:], 0.25)
     stands_out = spectrum > noise * (1 + 5 / np.sqrt(terms[0].size))
     gains = np.where(stands_out, 1 - noise / spectrum, 0).astype(np.float32)
-    course = fft.idct(terms * gains[:, None, None], n=len(changes), axis=0, norm="ortho")
-    return course, 1 + float(gains.sum())
+    gains[0], slow = 1, len(course) // _SLOWEST
+    if spectrum[slow // 2 + 1 :].sum() < 0.03 * spectrum.sum():
+        gains[slow:] = 0
+    kept = fft.idct(terms * gains[:, None, None], n=len(course), axis=0, norm="ortho")
+    return kept, float(gains.sum())
 
 
 def _noise(body: Body, errors: Reals, is_sound: Mask) -> Reals:

@@ -35,7 +35,7 @@ def draw(recording: Recording, arrival: Arrival) -> Figure:
     for lost in np.flatnonzero(np.isinf(link.excess)):
         course.axvspan(lost - 0.5, lost + 0.5, color="0.8", linewidth=0)
 
-    label_axes(spectrum, "Frequency (subcarriers)", "Density (dBFS per sample rate)")
+    label_axes(spectrum, "Frequency (subcarriers)", "Power density (dBFS)")
     label_axes(channel, "Subcarrier", "SNR of each path (dB)")
     label_axes(course, "OFDM symbol of the body (grey: lost)", "SNR at each antenna (dB)")
     for axes in (spectrum, channel):

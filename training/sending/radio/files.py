@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, field
@@ -22,7 +22,7 @@ RAW: dict[str, Datatype] = {
     ".ci16": "ci16_le", ".sc16": "ci16_le", ".cs16": "ci16_le",
 }  # fmt: skip
 
-_VALUES = {"cf32_le": np.dtype("<f4"), "ci16_le": np.dtype("<i2")}
+_VALUES: dict[str, np.dtype[Any]] = {"cf32_le": np.dtype("<f4"), "ci16_le": np.dtype("<i2")}
 _FULL_SCALE = 2**15
 _LARGEST = 1e12  # a float beyond this is damage, and its square would soon overflow
 

@@ -14,6 +14,7 @@ from .preamble import Lock
 
 (_MCS,) = (mcs for mcs in MCS if mcs.code_rate == Fraction(1, 5) and mcs.repeats == 2)
 _PAGE_SYMBOLS = symbol_count(PAGE_BYTES, _MCS) // USED
+_DRIFT = 0.3  # the share of its power by which H may change unseen before a page ends
 
 
 def marker(header: Header, nt: int) -> Samples:
@@ -51,8 +52,8 @@ def _pages(recording: Recording, lock: Lock) -> Iterator[bytes]:
         starts = SYMBOL * np.arange(symbols, dtype=float)
         grid = ofdm.demodulate(samples.conj() if lock.swapped else samples, starts, lock.frequency)
         heard, Y = np.split(grid, [len(known)], 1)
-        H = ofdm.smooth((heard / known).mean(1, keepdims=True))
-        noise = power(heard - H * known).mean((1, 2), keepdims=True) + 1e-9
+        H = ofdm.smooth(heard * known.conj()).mean(1, keepdims=True)
+        noise = (power(heard - H * known) + _DRIFT * power(H)).mean((1, 2), keepdims=True) + 1e-9
         snr = (power(H) / noise).sum(0) + 1e-9
         combined = (Y * H.conj() / noise).sum(0) / snr
         page = demodulate(combined.ravel(), np.tile(1 / snr[0], len(combined)), PAGE_BYTES, _MCS)

@@ -38,7 +38,8 @@ def demodulate(samples: Samples, starts: Reals, frequency: float) -> Samples:
     first = (np.rint(starts).astype(int) + PREFIX // 2).clip(0, samples.shape[1] - SIZE)
     windows = sliding_window_view(samples, SIZE, 1)[:, first]
     windows *= phasor(-frequency * np.arange(SIZE))
-    grid = fft.fft(windows, norm="ortho", overwrite_x=True).take(SUBCARRIERS, -1)
+    bins = fft.fft(windows, norm="ortho", overwrite_x=True)
+    grid = np.concatenate([bins[..., -USED // 2 :], bins[..., 1 : USED // 2 + 1]], -1)
     early = np.outer((starts + PREFIX - first) / SIZE, SUBCARRIERS)
     grid *= phasor(early - (frequency * first % 1)[:, None])
     return grid
@@ -68,7 +69,7 @@ def phasor(turns: ArrayLike) -> Samples:
     return values
 
 
-def power(values: Samples) -> NDArray[np.float32]:
+def power(values: NDArray[np.inexact]) -> NDArray[np.float32]:
     """Return |values|²."""
     return np.square(np.abs(values))
 

@@ -61,7 +61,8 @@ def _repetitions(samples: Samples) -> Iterator[tuple[int, float]]:
     sums = np.correlate(products, signs)
     # Against the products' own scatter, so that neither the gain nor coloured noise matters.
     alike = abs(sums) ** 2 / (np.correlate(abs(products) ** 2, signs**2) + 1e-300)
-    for peak in np.flatnonzero((alike > _ALIKE) & (alike == maximum_filter1d(alike, len(signs)))):
+    is_peak = (alike > _ALIKE) & (alike == maximum_filter1d(alike, 2 * len(signs)))
+    for peak in np.flatnonzero(is_peak):
         yield int(peak) * _BLOCK, float(np.angle(sums[peak])) / (2 * np.pi * SYMBOL)
 
 
@@ -84,7 +85,7 @@ def _synchronise(samples: Samples, start: int, frequency: float) -> Lock | None:
     grid /= abs(grid).max()
     modes = grid @ ofdm.delay_modes()
     frequency += np.angle(np.vdot(modes[:, :-6], modes[:, 6:])) / (2 * np.pi * 6 * SYMBOL)
-    return Lock(start + _middle_of_echoes(grid.mean(1)), float(frequency), bool(swapped))
+    return Lock(start + _middle_of_echoes(grid.sum(1)), float(frequency), bool(swapped))
 
 
 def _middle_of_echoes(response: Samples) -> int:

@@ -51,23 +51,23 @@ class Arrival:
     @property
     def snr_db(self) -> float:
         """The SNR on the occupied subcarriers, as a mean over the receive antennas."""
-        signal = power(self.link.H[:, :, :: -(-self.frame.body.rows // 64)]).sum(1).mean((1, 2))
-        return float(10 * np.log10(np.mean(signal / self.link.noise.mean(1)) + 1e-30))
+        gains = power(self.link.H[:, :, :: -(-self.frame.body.rows // 64)]).sum(1).mean(1)
+        return float(10 * np.log10(np.mean(gains / self.link.noise) + 1e-30))
 
 
 def find_frame(recording: Recording, *, check: bool = True) -> Arrival:
-    """Return the first whole frame, or else the most of one. `check` refuses one that is cut off."""
+    """Return the first whole frame, or else the most of one, unless `check` refuses that."""
     best, unread = None, None
     for lock in preamble.search(recording):
         if not (header := read_header(recording, lock)):
             unread = unread or lock
             continue
         capture = _Capture(recording, lock, header)
-        best = min(best or capture, capture, key=lambda each: (bool(each.cut), each.missing))
-        if not best.cut and best.missing < _MOST_MISSING:
+        best = min(best or capture, capture, key=_Capture.faults)
+        if not any(best.faults()[:3]):
             break
-    if best is None or best.missing == 1:
-        raise ValueError(best and best.cut or _why_none(recording, unread))
+    if best is None or best.track.held.sum() < best.frame.body.run:
+        raise ValueError((best and best.cut) or _why_none(recording, unread))
     if best.cut and check:
         raise ValueError(f"{best.cut} --no-check receives what there is.")
     return best.equalised()
@@ -108,15 +108,19 @@ class _Capture:
         self.missing = 1 - float(self.track.held.mean())
         self.cut = self._cut()
 
+    def faults(self) -> tuple[bool, bool, bool, float]:
+        """Return what could make another marker's capture better, the worst first."""
+        return bool(self.cut), self.missing > _MOST_MISSING, self.track.stumbled, self.missing
+
     def _cut(self) -> str | None:
         """Say how the frame is cut off, if it is."""
         held = self.track.held
         if self.is_late.any():
-            where = f"{self.name} ends {self.is_late.mean():.1%} too early"
+            where = f"the recording ends {self.is_late.mean():.1%} too early"
         elif self.is_early.any():
-            where = f"{self.name} begins {self.is_early.mean():.1%} too late"
+            where = f"the recording begins {self.is_early.mean():.1%} too late"
         elif self.missing > _MOST_MISSING and not (held[0] and held[-1]):
-            where = f"{self.missing:.0%} of it is not in {self.name}"
+            where = f"{self.missing:.0%} of it is not in the recording"
         else:
             return None
         return f"the frame is cut off: {where}. Record for longer, or send it repeatedly."
@@ -152,16 +156,14 @@ class _Capture:
 
 
 def _whitened(body: Body, grid: Samples, link: Estimate) -> tuple[Samples, Samples]:
-    """Return Y and each block's H, over the root of their noise. A block is lost with any symbol."""
+    """Return Y and each block's H, at unit noise. A block is lost with any of its symbols."""
     by_block = link.excess.reshape(-1, body.slots).mean(1).repeat(body.slots) ** -0.5
     by_subcarrier = link.noise**-0.5
     grid *= (phasor(-link.turns) * by_block)[:, None]
     grid *= by_subcarrier[:, None]
-    symbols, subcarriers = body.blocks()
-    tiles = (link.H * by_subcarrier[:, None, None]).reshape(-1, body.rows * USED)
-    H = np.ascontiguousarray(tiles.T).take(symbols // body.run * USED + subcarriers, 0)
+    H = body.by_block((link.H * by_subcarrier[:, None, None]).reshape(-1, body.rows, USED))
     if (by_block != 1).any():
-        H *= by_block[symbols, None]
+        H *= by_block[body.first_symbols(), None]
     return body.uses_in(grid), H.reshape(-1, len(grid), body.nt)
 
 
@@ -174,7 +176,7 @@ def _drift(link: Estimate, found: Track) -> float:
 
 def _clipped_share(samples: Samples) -> float:
     """Return the most that any antenna has of values at its largest, wherever full scale is."""
-    values = abs(samples.view(np.float32))
+    values = abs(samples.view(np.float32)[:, ::7])
     counts = [np.count_nonzero(each > 0.999 * each.max()) for each in values]
     return max(counts) / values.shape[1]
 

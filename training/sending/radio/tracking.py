@@ -12,13 +12,15 @@ from scipy import signal
 
 from . import ofdm
 from .body import Body
-from .estimation import fit_tiles, predict
+from .estimation import fit_tiles, predict, step_size
 from .ofdm import SIZE, SUBCARRIERS, SYMBOL, USED, Mask, Reals, Samples, phasor, power
 
 _SITES = USED // 4  # of a stretch: evenly spread, they tell delays apart over twice the prefix
-_DELAYS = np.arange(-2, 2.1, 1 / 8)
+_DELAYS = np.arange(-6, 6.1, 1 / 8)
 _ADVANCES = phasor(np.outer(SUBCARRIERS, _DELAYS) / SIZE)
-_LOCKED = 14.0  # a stretch's coherence, which for unrelated samples is exponential with mean 1
+# A stretch's coherence, which for unrelated samples is exponential with a mean of 1, must reach
+# this where it is due, twice this elsewhere, and half of what is usual.
+_LOCKED = 14.0
 _JUMP = 0.75  # samples
 _AGILITY = 0.35  # the share of its error by which the rough H moves in each stretch
 
@@ -32,6 +34,7 @@ class Track(NamedTuple):
         pieces: Ranges of symbols within which no sample is missing.
         held: Whether each symbol lies where the tracker had a hold on the body.
         expected: Roughly what arrives of the pilots, up to each symbol's phase; (Nr, rows, run, P).
+        stumbled: Whether there was a gap right at the outset, so that the first H may be wrong.
     """
 
     starts: Reals
@@ -39,6 +42,7 @@ class Track(NamedTuple):
     pieces: list[slice]
     held: Mask
     expected: Samples
+    stumbled: bool
 
 
 @dataclass
@@ -54,6 +58,7 @@ class _Sighting(NamedTuple):
 
     start: float
     pilots: Samples
+    coherence: float
 
 
 def track(samples: Samples, body: Body, start: float, frequency: float, *, backward: bool) -> Track:
@@ -73,47 +78,51 @@ class _Tracker:
         stretches = [slice(first, first + size) for first in (firsts[::-1] if backward else firsts)]
         expected = np.zeros((len(self.samples), *body.pilots.shape[1:]), np.complex64)
         held, owner = np.zeros(body.symbols, bool), np.zeros(body.symbols, int)
-        pieces, last, misses = [_Piece()], stretches[0], 0
+        pieces, last, misses, usual, stumbled = [_Piece()], stretches[0], 0, 0.0, False
 
         start += (-1 if backward else 1) * (size * body.run - 1) / 2 * SYMBOL
         self._learn(last, self._pilots(last, start), 1)
         for count, rows in enumerate(stretches):
             due = start + (self._middle(rows) - self._middle(last)) * self.period
-            seen = self._sight(rows, due)
+            near = slice(min(rows.start, last.start), max(rows.stop, last.stop))
+            seen = self._sight(rows, due, max(_LOCKED, usual / 2))
             if not seen and (misses < 4 or misses.bit_count() <= 2):  # long searches must be few
-                seen = self._sight(rows, self._search(rows, due, abs(due - start)))
-            if seen:
-                near = slice(min(rows.start, last.start), max(rows.stop, last.stop))
-                if abs(seen.start - due) > _JUMP and count:
-                    seam = self._seam(near, rows, due, seen.start)
-                    owner[slice(seam) if backward else slice(seam, None)] = len(pieces)
-                    pieces.append(_Piece())
-                if misses:
-                    expected[:, near] = self._expected(near)
+                found = self._search(rows, due, abs(due - start))
+                seen = self._sight(rows, found, max(2 * _LOCKED, usual / 2))
+            has_jumped = seen and count and abs(seen.start - due) > _JUMP
+            stumbled |= count < 3 and bool(has_jumped or not seen)
+            if seen and has_jumped:
+                seam = self._seam(near, rows, due, seen.start)
+                owner[slice(seam) if backward else slice(seam, None)] = len(pieces)
+                pieces.append(_Piece())
+            if seen or not misses:
                 held[self._symbols(near)] = True
+            if seen:
                 self._learn(rows, seen.pilots, max(1 / (count + 1), _AGILITY))
                 self._extend(pieces[-1], self._middle(rows), seen.start)
-                start, last = seen.start, rows
-            misses = 0 if seen else misses + 1
+                start, last, misses, usual = seen.start, rows, 0, seen.coherence * bool(count)
+            else:
+                misses, usual = misses + 1, usual * 0.9
             expected[:, rows] = self._expected(rows)
         if not pieces[0].starts:
             self._extend(pieces[0], self._middle(stretches[0]), start)
         starts, period = _lines(pieces, owner)
         edges = [0, *np.flatnonzero(np.diff(owner)) + 1, body.symbols]
-        return Track(starts, period, list(map(slice, edges, edges[1:])), held, expected)
+        return Track(starts, period, list(map(slice, edges, edges[1:])), held, expected, stumbled)
 
-    def _sight(self, rows: slice, start: float) -> _Sighting | None:
-        """Look for a stretch's pilots within two samples of a start."""
+    def _sight(self, rows: slice, start: float, least: float) -> _Sighting | None:
+        """Look for a stretch's pilots within six samples of a start."""
         pilots, sites = self._pilots(rows, start), self.body.sites[rows]
         matches = (pilots * self._expected(rows).conj()).sum(0)
         sums = matches.sum(1).ravel() @ _ADVANCES[sites.ravel()]
         best = int(abs(sums).argmax())
-        if not 0 < best < len(sums) - 1 or abs(sums[best]) ** 2 <= _LOCKED * power(matches).sum():
+        coherence = abs(sums[best]) ** 2 / (power(matches).sum() + 1e-30)
+        if coherence < least or not 0 < best < len(sums) - 1:
             return None
         before, peak, after = abs(sums[best - 1 : best + 2]).tolist()
         delay = _DELAYS[best] + (after - before) / (2 * peak - before - after) / 16
         turns = SUBCARRIERS[sites] * delay / SIZE - np.angle(sums[best]) / (2 * np.pi)
-        return _Sighting(start + delay, pilots * phasor(turns)[:, None])
+        return _Sighting(start + delay, pilots * phasor(turns)[:, None], float(coherence))
 
     def _search(self, rows: slice, due: float, reach: float) -> float:
         """Return the start that correlates best with the wave of a stretch's pilots."""
@@ -141,8 +150,8 @@ class _Tracker:
     def _learn(self, rows: slice, pilots: Samples, agility: float) -> None:
         errors = fit_tiles(pilots - self._expected(rows), self.body.pilots[:, rows])
         sites, modes = self.body.sites[rows].ravel(), ofdm.delay_modes()
-        step = errors.reshape(*self.H.shape[:2], -1) @ modes[sites] @ modes.T
-        self.H += step * (agility * USED / len(sites))
+        steps = errors.reshape(*self.H.shape[:2], -1) * (agility * step_size(sites))
+        self.H += steps @ modes[sites] @ modes.T
 
     def _extend(self, piece: _Piece, symbol: float, start: float) -> None:
         piece.symbols.append(symbol)
@@ -167,7 +176,7 @@ class _Tracker:
 
 
 def _lines(pieces: list[_Piece], owner: NDArray[np.int_]) -> tuple[Reals, float]:
-    """Fit parallel lines to the pieces. Return each symbol's start on its owner's, and the slope."""
+    """Fit parallel lines to the pieces. Return each symbol's start on its own, and the slope."""
     points = [np.array([piece.symbols, piece.starts]) for piece in pieces]
     symbols, starts = np.hstack([each - each.mean(1, keepdims=True) for each in points])
     period = float(symbols @ starts / (symbols @ symbols)) if symbols.any() else SYMBOL
