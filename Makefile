@@ -6,7 +6,7 @@ READY := $(if $(VENV),$(VENV)/.ready)
 BENCH := -m pytest benchmarks -q --benchmark-max-time=0.5 --benchmark-quiet
 TREE := build/tree
 
-.PHONY: run test test-thorough lint bench gpu-check tree
+.PHONY: run test test-thorough lint bench gpu-check gnuradio-check tree
 
 run: $(READY)
 	$(PY) -c "import pathlib, skimage.data, skimage.io; pathlib.Path('runs').mkdir(exist_ok=True); \
@@ -34,6 +34,13 @@ gpu-check: $(READY) tree
 	$(PY) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no GPU')"
 	$(PY) -m pytest -q -k cuda
 	$(PY) $(BENCH) -k cuda
+
+# GNU Radio comes with a Python of its own: Debian's, or name another with GNURADIO_PYTHON=.
+gnuradio-check: export GNURADIO_PYTHON ?= /usr/bin/python3
+gnuradio-check: $(READY)
+	@"$$GNURADIO_PYTHON" -I -c "import gnuradio.channels" 2>/dev/null || { echo "$$GNURADIO_PYTHON" \
+		"has no GNU Radio: apt install gnuradio, or name its Python with GNURADIO_PYTHON="; exit 1; }
+	$(PY) -m pytest -q conformance/radio/check_gnuradio.py
 
 # The package laid out as it installs: for the checkers, and for machines where it is not installed.
 tree:

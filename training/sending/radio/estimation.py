@@ -94,7 +94,7 @@ def _mean_phases(gains: Samples, is_sound: Mask, pieces: list[slice], width: int
 def _jitter(gains: Samples, is_sound: Mask) -> Reals:
     """Return the share of each symbol's remaining phase that is the oscillators', and not noise."""
     noise = np.median(np.diff(gains.real[is_sound]) ** 2) / 2  # which alone moves the magnitude
-    share = max(1 - 1.2 * noise / (np.median(gains.imag[is_sound] ** 2) + 1e-30), 0)
+    share = np.maximum(1 - 1.2 * noise / (np.median(gains.imag[is_sound] ** 2) + 1e-30), 0)
     return share * np.angle(gains) / (2 * np.pi)
 
 

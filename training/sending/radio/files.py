@@ -95,6 +95,11 @@ class Recording:
         return sum(each.channels for each in self.datasets)
 
     @property
+    def datatype(self) -> str:
+        """SigMF's name for the type of a sample."""
+        return self.datasets[0].datatype
+
+    @property
     def sample_rate(self) -> float | None:
         """In Hz, where SigMF tells it."""
         return self.datasets[0].sample_rate
@@ -108,15 +113,19 @@ class Recording:
             samples[rows, first - start : last - start] = each.read(first, last - first)
         return samples
 
-    def with_other_channels(self, most: int) -> Iterator["Recording"]:
-        """Yield a single file's first samples, as if it had another number of channels."""
-        for channels in range(1, 5):
-            if len(self.datasets) == 1 and channels != self.antennas:
-                other = replace(self.datasets[0], channels=channels)
-                yield Recording(self.name, (other,), min(other.length, most))
+    def reinterpreted(self, most: int) -> Iterator["Recording"]:
+        """Yield the first samples in the other datatype, and with other numbers of channels."""
+        (datatype,) = _VALUES.keys() - {self.datatype}
+        ways = [tuple(replace(each, datatype=datatype) for each in self.datasets)]
+        if len(self.datasets) == 1:
+            ways += [
+                (replace(self.datasets[0], channels=n),) for n in {1, 2, 3, 4} - {self.antennas}
+            ]
+        for datasets in ways:
+            yield Recording(self.name, datasets, min(most, *(each.length for each in datasets)))
 
     def __str__(self) -> str:
-        return f"{self.antennas} × {self.length:,} samples of {self.datasets[0].datatype}"
+        return f"{self.antennas} × {self.length:,} samples of {self.datatype}"
 
 
 def outputs(path: Path, antennas: int) -> list[Path]:
@@ -177,7 +186,9 @@ def _sigmf(path: Path) -> _Dataset:
 
 
 def _raw(path: Path) -> _Dataset:
-    """Tell the datatype from the values: integers, read as floats, are mostly absurd."""
+    """Tell the datatype by the name, or else by the values: integers make absurd floats."""
+    if datatype := RAW.get(path.suffix.lower()):
+        return _Dataset(path, datatype)
     if path.suffix.lower() == ".sigmf":
         raise ValueError(f"{path} is an archive. Unpack it with tar, and name its {META} file.")
     places = np.linspace(0, path.stat().st_size // 4, 64, endpoint=False, dtype=int)

@@ -17,7 +17,7 @@ from .preamble import Lock
 from .tracking import Track, track
 
 _MOST_MISSING = 0.1  # of a body, beyond which a later marker may offer more
-_CLIPPED = 1e-3  # the share of I and Q values at the largest magnitude
+_CLIPPED = 3e-3  # a share of the samples; clipping fewer leaves distortion below -33 dB
 _SILENT = 0.01  # a transmit antenna's power over the loudest's
 _SECOND_LOOK = 2**22  # samples that are searched for each other way to read a file
 
@@ -92,7 +92,7 @@ class _Capture:
         stop = max(min(start + length + spare, recording.length), self.first + SIZE)
         self.samples = samples = recording.read(self.first, stop)
         inside = samples[:, max(start - self.first, 0) : start - self.first + length]
-        self.clipped = _clipped_share(inside)
+        self.clipped = max(map(_clipped_share, inside))
         samples -= inside.mean(1, keepdims=True)
         levels = np.sqrt(np.vecdot(inside, inside).real / inside.shape[1])
         self.level_db = float(10 * np.log10(np.mean(levels**2)))
@@ -116,9 +116,9 @@ class _Capture:
         """Say how the frame is cut off, if it is."""
         held = self.track.held
         if self.is_late.any():
-            where = f"the recording ends {self.is_late.mean():.1%} too early"
+            where = f"the recording ends before its last {self.is_late.mean():.1%}"
         elif self.is_early.any():
-            where = f"the recording begins {self.is_early.mean():.1%} too late"
+            where = f"the recording begins after its first {self.is_early.mean():.1%}"
         elif self.missing > _MOST_MISSING and not (held[0] and held[-1]):
             where = f"{self.missing:.0%} of it is not in the recording"
         else:
@@ -147,7 +147,7 @@ class _Capture:
         if self.lock.swapped:
             yield "I and Q are swapped, or the spectrum is mirrored. That was undone."
         if self.clipped > _CLIPPED:
-            yield f"The recording is clipped in {self.clipped:.1%} of its values. Lower the gain."
+            yield f"The recording is clipped in {self.clipped:.1%} of the frame. Lower the gain."
         if (lost := np.isinf(link.excess).mean()) or len(self.track.pieces) > 1:
             yield f"Samples were zeroed, dropped or drowned, and {lost:.1%} of the frame is lost."
         gains = (power(link.H[:, :, 0]) / link.noise[:, None]).mean((0, 2))
@@ -175,10 +175,12 @@ def _drift(link: Estimate, found: Track) -> float:
 
 
 def _clipped_share(samples: Samples) -> float:
-    """Return the most that any antenna has of values at its largest, wherever full scale is."""
-    values = abs(samples.view(np.float32)[:, ::7])
-    counts = [np.count_nonzero(each > 0.999 * each.max()) for each in values]
-    return max(counts) / values.shape[1]
+    """Return the share of an antenna's samples that pile up at a limit, wherever that is.
+
+    A converter limits I and Q, and an amplifier the magnitude.
+    """
+    sizes = abs(samples.view(np.float32)), abs(samples)
+    return max(np.count_nonzero(each > 0.999 * each.max()) / len(each) for each in sizes)
 
 
 def _why_none(recording: Recording, unread: Lock | None) -> str:
@@ -190,13 +192,19 @@ def _why_none(recording: Recording, unread: Lock | None) -> str:
             f"{recording.name} has a preamble at sample {start:,}, but its header is too weak or "
             "damaged."
         )
-    for other in recording.with_other_channels(_SECOND_LOOK):
-        if any(read_header(other, lock) for lock in preamble.search(other)):
+    for other in recording.reinterpreted(_SECOND_LOOK):
+        if not any(read_header(other, lock) for lock in preamble.search(other)):
+            continue
+        if other.antennas == recording.antennas:
             return (
-                f"the antenna count is wrong: {recording.name} holds {other.antennas} "
-                f"channel{'s' * (other.antennas > 1)}, not {recording.antennas}. Set "
-                "core:num_channels in SigMF, or give a raw file for each antenna."
+                f"{recording.name} holds {other.datatype}, not {recording.datatype}. Set "
+                f"core:datatype in SigMF, or end a raw file's name in .{other.datatype[:4]}."
             )
+        return (
+            f"the antenna count is wrong: {recording.name} holds {other.antennas} "
+            f"channel{'s' * (other.antennas > 1)}, not {recording.antennas}. Set "
+            "core:num_channels in SigMF, or give a raw file for each antenna."
+        )
     return (
         f"no frame in {recording.name}, read as {recording}. Check the frequency, the gain, and "
         "that both ends have the same sample rate."
