@@ -6,7 +6,7 @@ python benchmarks/radio.py memory PHOTO                      `stjscc receive` on
 python benchmarks/radio.py figure PHOTO                      docs/radio.png
 """
 
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -37,6 +37,8 @@ from air import Air, echoes, recorded, response, unit_echoes, white_frame  # noq
 from helpers import gaussian  # noqa: E402
 
 SETTINGS = [Setting("multiplexing", 1, 1), Setting("alamouti"), Setting("multiplexing")]
+# Linux's figure for this program alone; `ru_maxrss` would start from its parent's.
+_WITH_STATUS = "import stjscc.training.cli as c; c.main(); print(open('/proc/self/status').read())"
 app = App()
 
 
@@ -124,10 +126,11 @@ def memory(photo: Path):
         with Path("sent.sigmf-data").open("wb") as file:
             for part in (*[noise] * 63, heard):
                 file.write(part.T.astype(np.complex64).tobytes())
-        began, command = time.monotonic(), "-m stjscc receive sent.sigmf-meta --out a.png"
-        usage = os.wait4(subprocess.Popen([sys.executable, *command.split()]).pid, 0)[2]
+        began, command = time.monotonic(), ["receive", "sent.sigmf-meta", "--out", "a.png"]
+        status = subprocess.check_output([sys.executable, "-c", _WITH_STATUS, *command], text=True)
         size, seconds = Path("sent.sigmf-data").stat().st_size, time.monotonic() - began
-        print(f"{size / 1e9:.2f} GB in {seconds:.1f} s, with {usage.ru_maxrss * 1024e-9:.2f} GB")
+        peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+        print(f"{size / 1e9:.2f} GB in {seconds:.1f} s, with at most {peak / 1e9:.2f} GB of memory")
 
 
 @app.command

@@ -30,10 +30,16 @@ def through(air=USUAL, setting=Setting(), size=SIZE):  # noqa: B008
     return S, heard
 
 
+def by_use(arrival):
+    """H for each channel use."""
+    H = arrival.H.repeat(arrival.frame.body.slots, 0)
+    return H[np.arange(arrival.Y.shape[1]) % len(H)]
+
+
 def judged(heard, S, **options):
     """The arrival, the SNR that S really has in it, and the share of S that is erased."""
     arrival = find_frame(recorded(heard), **options)
-    H = arrival.H.repeat(arrival.frame.body.slots, 0)
+    H = by_use(arrival)
     kept = H.any((1, 2))
     signal = np.einsum("krt,tk->rk", H, S)[:, kept]
     noise = np.mean(abs(arrival.Y[:, kept] - signal) ** 2)
@@ -69,7 +75,7 @@ def test_short_frames_and_long_headers(setting, size):
     S, heard = through(USUAL, setting, size)
     arrival = find_frame(recorded(heard))
     assert (arrival.frame.agreed.setting.setting, arrival.clock_ppm) == (setting, None)
-    errors = arrival.Y - np.einsum("krt,tk->rk", arrival.H.repeat(setting.code.slots, 0), S)
+    errors = arrival.Y - np.einsum("krt,tk->rk", by_use(arrival), S)
     assert np.mean(abs(errors) ** 2) < 2
     assert arrival.snr_db == pytest.approx(20, abs=1)
 
@@ -77,11 +83,13 @@ def test_short_frames_and_long_headers(setting, size):
 def test_h_is_the_channel_of_the_taps():
     rng, (_, _, sent) = np.random.default_rng(1), white_frame(Setting(), SIZE)
     taps = unit_echoes(rng, 2, 2, 28) * [[[1]], [[0.1]]]
-    link = find_frame(recorded(Air(40)(sent, taps, rng))).link
+    arrival = find_frame(recorded(Air(30)(sent, taps, rng)))
+    link = arrival.link
+    assert arrival.H.shape == (480, 2, 2), "a still channel needs no H for each block"
     snrs = abs(link.H[:, :, 0]) ** 2 / link.noise[:, None]
     true = abs(response(taps).transpose(1, 2, 0)) ** 2
     assert np.corrcoef(abs(link.H[0, :, 0]).ravel() ** 2, true[0].ravel())[0, 1] > 0.9999
-    assert snrs[1].mean() == pytest.approx(true[1].mean() * 10**4 / 2, rel=0.15)
+    assert snrs[1].mean() == pytest.approx(true[1].mean() * 10**3 / 2, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +112,7 @@ def test_a_recording_without_noise_or_room_around_it():
     _, S, sent = white_frame(Setting(), SIZE)
     arrival = find_frame(recorded(sent))
     assert (arrival.notes, arrival.start, arrival.snr_db > 40) == ([], 0, True)
-    assert np.mean(abs(arrival.Y - np.einsum("krt,tk->rk", arrival.H.repeat(2, 0), S)) ** 2) < 1.2
+    assert np.mean(abs(arrival.Y - np.einsum("krt,tk->rk", by_use(arrival), S)) ** 2) < 1.2
 
 
 def test_a_moving_channel_is_followed():
@@ -181,8 +189,8 @@ def test_clipping_is_named_at_any_full_scale():
 @pytest.mark.parametrize(
     ("kept", "cause"),
     [
-        (np.s_[:, :37000], "cut off: the recording ends before its last 50"),
-        (np.s_[:, 37000:], "cut off: the recording begins after its first 50"),
+        (np.s_[:, :37000], "cut off: the recording ends before its last 51"),
+        (np.s_[:, 37000:], "cut off: the recording begins after its first 48"),
         (np.s_[:, :6300], "cut off: .* little more than a preamble"),
         (np.s_[:, 20000:60000], r"no frame in .* read as 2 × 40,000 samples of cf32_le"),
         (np.s_[:, :5], "no frame"),

@@ -21,6 +21,10 @@ _SHIFTS = {
     2: (0, 1),
 }
 
+# Tiles of S take the subcarriers in turn, in strides of the golden section.
+_TURN = np.arange(USED) * 149 % USED
+_LAST = 2**62
+
 
 class Body:
     """The layout for k channel uses from Nt antennas, in blocks of `slots`.
@@ -34,9 +38,9 @@ class Body:
     def __init__(self, nt: int, k: int, slots: int) -> None:
         self.nt, self.k, self.slots = nt, k, slots
         self.run = -(-MOST_ANTENNAS // slots) * slots
-        self._tiles = -(-k // self.run)
+        each = -(-k // (self.run * USED))  # subcarrier's tiles of S
         for spacing in _SHIFTS:  # a short body has them closer, so that each subcarrier gets one
-            self.rows = max(-(-self._tiles // (USED - USED // spacing)), 2)
+            self.rows = each + -(-each // (spacing - 1))
             if self.rows >= spacing:
                 break
         # On a regular comb, a wandering phase would pass for an echo.
@@ -61,11 +65,12 @@ class Body:
     @cached_property
     def places(self) -> NDArray[np.intp]:
         """The interleaver: for each tile of S, and then each spare one, row · USED + subcarrier."""
-        is_free = np.ones((self.rows, USED), bool)
-        np.put_along_axis(is_free, self.sites, False, 1)
-        free = np.flatnonzero(is_free).astype(np.uint64)
-        keys = np.frombuffer(random_bytes("interleaver", 4 * len(free)), "<u4").astype(np.uint64)
-        return np.sort(keys << 32 | free).astype(np.uint32).astype(np.intp)
+        # Each subcarrier sorts its rows by random keys, with its pilots last.
+        keys = np.frombuffer(random_bytes("interleaver", 4 * USED * self.rows), "<u4")
+        keys = keys.reshape(USED, -1).astype(np.int64) << 30 | np.arange(self.rows)
+        keys[self.sites.T, np.arange(self.rows)] = _LAST
+        keys = np.sort(keys[_TURN]).T
+        return (keys % 2**30 * USED + _TURN)[keys != _LAST]
 
     def fill(self, S: Samples) -> Samples:
         """Return the (Nt, symbols, USED) values that carry S. Spare tiles get the scrambler's."""
@@ -94,8 +99,12 @@ class Body:
         return grid.reshape(len(grid), -1).take(cells, 1)
 
     def by_block(self, tiles: Samples) -> Samples:
-        """Return (blocks, n) for the blocks of S, from n values for each tile, (n, rows, USED)."""
-        places = self.places.repeat(self.run // self.slots)[: self.k // self.slots]
+        """Return (G, n) values for the blocks of S in turn, from the tiles', (n, rows, USED).
+
+        If one row stands for all, G is one turn through the subcarriers.
+        """
+        places = self.places if tiles.shape[1] > 1 else _TURN
+        places = places.repeat(self.run // self.slots)[: self.k // self.slots]
         return np.ascontiguousarray(tiles.reshape(len(tiles), -1).T).take(places, 0)
 
     def first_symbols(self) -> NDArray[np.intp]:

@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
     Attributes:
         turns: Each symbol's phase, which H leaves out.
-        H: (Nr, Nt, rows, USED).
+        H: (Nr, Nt, rows, USED), with one row for all if it is still.
         noise: Its variance on each subcarrier, with what the error of H adds; (Nr, USED).
         excess: The factor on that in each symbol: 1, more if it is damaged, and ∞ if it is lost.
     """
@@ -44,7 +44,7 @@ def predict(H: Samples, sent: Samples) -> Samples:
 
 def fit_tiles(heard: Samples, sent: Samples) -> Samples:
     """Return the least-squares estimate of those gains from each tile alone."""
-    return (heard[:, None] * sent.conj()).sum(3) / sent.shape[2]
+    return (heard[:, None] * (sent.conj() * (1 / sent.shape[2]))).sum(3)
 
 
 def step_size(sites: NDArray[np.intp]) -> Reals:
@@ -52,7 +52,7 @@ def step_size(sites: NDArray[np.intp]) -> Reals:
 
     A few subcarriers at the band's edges have modes to themselves, and would overshoot.
     """
-    leverage = np.square(ofdm.delay_modes()).sum(1)
+    leverage = np.vecdot(ofdm.delay_modes(), ofdm.delay_modes())
     return np.minimum(leverage.mean() / leverage, 1)[sites] * (USED / sites.shape[-1])
 
 
@@ -77,7 +77,7 @@ def estimate(
     at_sites = noise[:, body.sites][:, :, None]
     excess = (errors / at_sites).mean((0, 3)).ravel().clip(1)
     # Noise that is a good share of the signal means that the signal is not there.
-    is_lost = excess > (power(expected) / at_sites).mean() / 3
+    is_lost = excess > max((power(expected) / at_sites).mean() / 3, 2)
     excess = np.where(is_sound, 1, np.where(is_lost | ~held, np.inf, excess))
     return Estimate(turns, H, noise, excess.astype(np.float32))
 
@@ -102,7 +102,7 @@ def _sound_symbols(errors: Reals, held: Mask) -> Mask:
     """Tell which symbols' pilots fit as well as most. Logarithms keep a spur from deciding."""
     levels = np.log(errors).mean((0, 3)).ravel()
     scatter = np.pi / np.sqrt(6 * errors.shape[0] * errors.shape[3])
-    return held & (levels < np.median(levels[held]) + 3.5 * scatter)
+    return held & (levels < np.median(levels[held]) + max(3.5 * scatter, 0.5))
 
 
 def _channel(body: Body, heard: Samples, is_sound: Mask) -> tuple[Samples, float]:
@@ -126,7 +126,7 @@ def _channel(body: Body, heard: Samples, is_sound: Mask) -> tuple[Samples, float
     H = (course.swapaxes(0, 1) @ modes.T).reshape(*tiles.shape[:2], -1, USED)
     pilots = max(int(is_sound.sum()), 1) * body.run * body.sites.shape[1]
     spent = min(terms * body.nt * modes.shape[1] / pilots, 0.5)
-    return np.broadcast_to(H, (*H.shape[:2], body.rows, USED)), spent
+    return H, spent
 
 
 def _filtered(course: Samples) -> tuple[Samples, float]:

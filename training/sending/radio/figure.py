@@ -24,7 +24,7 @@ def draw(recording: Recording, arrival: Arrival) -> Figure:
     samples = recording.read(arrival.start, arrival.start + length)
     bins, density = signal.welch(samples, nperseg=_BINS, detrend=False, return_onesided=False)
     snrs = power(link.H) / link.noise[:, None, None]
-    by_symbol = snrs.sum(1).mean(2).repeat(arrival.frame.body.run, 1) / link.excess
+    by_symbol = snrs.sum(1).mean(2).repeat(len(link.excess) // snrs.shape[2], 1) / link.excess
     for r in range(setting.nr):
         style = {"color": COLOURS[r % len(COLOURS)], "linewidth": 1.1}
         spectrum.plot(SIZE * fft.fftshift(bins), _db(fft.fftshift(density[r])), **style)

@@ -40,8 +40,10 @@ def demodulate(samples: Samples, starts: Reals, frequency: float) -> Samples:
     windows *= phasor(-frequency * np.arange(SIZE))
     bins = fft.fft(windows, norm="ortho", overwrite_x=True)
     grid = np.concatenate([bins[..., -USED // 2 :], bins[..., 1 : USED // 2 + 1]], -1)
-    early = np.outer((starts + PREFIX - first) / SIZE, SUBCARRIERS)
-    grid *= phasor(early - (frequency * first % 1)[:, None])
+    early, turned = np.array([starts + PREFIX - first, frequency * first % 1], np.float32)[
+        ..., None
+    ]
+    grid *= phasor(early * (SUBCARRIERS / SIZE).astype(np.float32) - turned)
     return grid
 
 

@@ -29,7 +29,7 @@ class Arrival:
     Attributes:
         frame: Its layout, and the agreement.
         Y: (Nr, k), scaled for noise of unit variance, and zero where it was lost.
-        H: (blocks, Nr, Nt), at the same scale.
+        H: (G, Nr, Nt) at the same scale, where block j met H[j mod G].
         link: The estimates behind them.
         start: The frame's first sample in the recording.
         frequency: Its offset, in subcarriers.
@@ -161,9 +161,10 @@ def _whitened(body: Body, grid: Samples, link: Estimate) -> tuple[Samples, Sampl
     by_subcarrier = link.noise**-0.5
     grid *= (phasor(-link.turns) * by_block)[:, None]
     grid *= by_subcarrier[:, None]
-    H = body.by_block((link.H * by_subcarrier[:, None, None]).reshape(-1, body.rows, USED))
+    H = body.by_block((link.H * by_subcarrier[:, None, None]).reshape(-1, *link.H.shape[2:]))
     if (by_block != 1).any():
-        H *= by_block[body.first_symbols(), None]
+        weights = by_block[body.first_symbols(), None]
+        H = np.resize(H, (len(weights), H.shape[1])) * weights
     return body.uses_in(grid), H.reshape(-1, len(grid), body.nt)
 
 

@@ -3,7 +3,6 @@
 The tracker takes a *stretch* of a few rows at a time, and keeps a rough H that follows the channel.
 """
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,8 @@ _ADVANCES = phasor(np.outer(SUBCARRIERS, _DELAYS) / SIZE)
 _LOCKED = 14.0
 _JUMP = 0.75  # samples
 _AGILITY = 0.35  # the share of its error by which the rough H moves in each stretch
+
+_Piece = list[tuple[float, float]]  # the middle symbols of stretches, and their starts: one line
 
 
 class Track(NamedTuple):
@@ -45,19 +46,11 @@ class Track(NamedTuple):
     stumbled: bool
 
 
-@dataclass
-class _Piece:
-    """The starts of the middle symbols of some stretches, which lie on one line."""
-
-    symbols: list[float] = field(default_factory=list)
-    starts: list[float] = field(default_factory=list)
-
-
 class _Sighting(NamedTuple):
-    """The start of a stretch's middle, and its pilots with that delay and their phase undone."""
+    """The start of a stretch's middle, and what its pilots then differ from the rough H by."""
 
     start: float
-    pilots: Samples
+    errors: Samples
     coherence: float
 
 
@@ -75,37 +68,40 @@ class _Tracker:
     def follow(self, start: float, backward: bool) -> Track:
         body, size = self.body, -(-_SITES // self.body.sites.shape[1])
         firsts = [*range(0, body.rows - size, size), body.rows - size]
-        stretches = [slice(first, first + size) for first in (firsts[::-1] if backward else firsts)]
+        last, *others = (slice(row, row + size) for row in (firsts[::-1] if backward else firsts))
         expected = np.zeros((len(self.samples), *body.pilots.shape[1:]), np.complex64)
         held, owner = np.zeros(body.symbols, bool), np.zeros(body.symbols, int)
-        pieces, last, misses, usual, stumbled = [_Piece()], stretches[0], 0, 0.0, False
 
+        # The marker vouches for the stretch beside it, which gives the first H.
         start += (-1 if backward else 1) * (size * body.run - 1) / 2 * SYMBOL
-        self._learn(last, self._pilots(last, start), 1)
-        for count, rows in enumerate(stretches):
+        pilots = self._pilots(last, start)
+        for _ in range(2):
+            self._learn(last, pilots - expected[:, last], 1)
+            expected[:, last] = self._expected(last)
+        pieces, misses, usual, stumbled = [[(self._middle(last), start)]], 0, 0.0, False
+
+        for count, rows in enumerate(others, 2):
             due = start + (self._middle(rows) - self._middle(last)) * self.period
             near = slice(min(rows.start, last.start), max(rows.stop, last.stop))
             seen = self._sight(rows, due, max(_LOCKED, usual / 2))
             if not seen and (misses < 4 or misses.bit_count() <= 2):  # long searches must be few
                 found = self._search(rows, due, abs(due - start))
                 seen = self._sight(rows, found, max(2 * _LOCKED, usual / 2))
-            has_jumped = seen and count and abs(seen.start - due) > _JUMP
-            stumbled |= count < 3 and bool(has_jumped or not seen)
-            if seen and has_jumped:
+            if seen or not misses:  # the first stretch that is missed may be partly there
+                held[self._symbols(near)] = True
+            if seen and abs(seen.start - due) > _JUMP:
                 seam = self._seam(near, rows, due, seen.start)
                 owner[slice(seam) if backward else slice(seam, None)] = len(pieces)
-                pieces.append(_Piece())
-            if seen or not misses:
-                held[self._symbols(near)] = True
+                pieces.append([])
             if seen:
-                self._learn(rows, seen.pilots, max(1 / (count + 1), _AGILITY))
+                self._learn(rows, seen.errors, max(1 / count, _AGILITY))
                 self._extend(pieces[-1], self._middle(rows), seen.start)
-                start, last, misses, usual = seen.start, rows, 0, seen.coherence * bool(count)
+                start, last, misses, usual = seen.start, rows, 0, seen.coherence
             else:
                 misses, usual = misses + 1, usual * 0.9
+            stumbled |= count <= 3 and (misses > 0 or len(pieces) > 1)
             expected[:, rows] = self._expected(rows)
-        if not pieces[0].starts:
-            self._extend(pieces[0], self._middle(stretches[0]), start)
+
         starts, period = _lines(pieces, owner)
         edges = [0, *np.flatnonzero(np.diff(owner)) + 1, body.symbols]
         return Track(starts, period, list(map(slice, edges, edges[1:])), held, expected, stumbled)
@@ -113,7 +109,8 @@ class _Tracker:
     def _sight(self, rows: slice, start: float, least: float) -> _Sighting | None:
         """Look for a stretch's pilots within six samples of a start."""
         pilots, sites = self._pilots(rows, start), self.body.sites[rows]
-        matches = (pilots * self._expected(rows).conj()).sum(0)
+        expected = self._expected(rows)
+        matches = (pilots * expected.conj()).sum(0)
         sums = matches.sum(1).ravel() @ _ADVANCES[sites.ravel()]
         best = int(abs(sums).argmax())
         coherence = abs(sums[best]) ** 2 / (power(matches).sum() + 1e-30)
@@ -122,7 +119,9 @@ class _Tracker:
         before, peak, after = abs(sums[best - 1 : best + 2]).tolist()
         delay = _DELAYS[best] + (after - before) / (2 * peak - before - after) / 16
         turns = SUBCARRIERS[sites] * delay / SIZE - np.angle(sums[best]) / (2 * np.pi)
-        return _Sighting(start + delay, pilots * phasor(turns)[:, None], float(coherence))
+        return _Sighting(
+            start + delay, pilots * phasor(turns)[:, None] - expected, float(coherence)
+        )
 
     def _search(self, rows: slice, due: float, reach: float) -> float:
         """Return the start that correlates best with the wave of a stretch's pilots."""
@@ -147,17 +146,17 @@ class _Tracker:
         gains = np.append(0, np.cumsum(earlier - later))
         return near.start * self.body.run + int(gains.argmax())
 
-    def _learn(self, rows: slice, pilots: Samples, agility: float) -> None:
-        errors = fit_tiles(pilots - self._expected(rows), self.body.pilots[:, rows])
+    def _learn(self, rows: slice, errors: Samples, agility: float) -> None:
+        """Move the rough H by a share of what a stretch's pilots differ from it."""
         sites, modes = self.body.sites[rows].ravel(), ofdm.delay_modes()
-        steps = errors.reshape(*self.H.shape[:2], -1) * (agility * step_size(sites))
-        self.H += steps @ modes[sites] @ modes.T
+        steps = fit_tiles(errors, self.body.pilots[:, rows]).reshape(-1, len(sites))
+        steps *= agility * step_size(sites)
+        self.H += (steps @ modes[sites] @ modes.T).reshape(self.H.shape)
 
     def _extend(self, piece: _Piece, symbol: float, start: float) -> None:
-        piece.symbols.append(symbol)
-        piece.starts.append(start)
-        if len(piece.starts) > 2:
-            self.period = (start - piece.starts[0]) / (symbol - piece.symbols[0])
+        piece.append((symbol, start))
+        if len(piece) > 2:
+            self.period = (start - piece[0][1]) / (symbol - piece[0][0])
 
     def _pilots(self, rows: slice, start: float) -> Samples:
         symbols = self._symbols(rows)
@@ -177,7 +176,7 @@ class _Tracker:
 
 def _lines(pieces: list[_Piece], owner: NDArray[np.int_]) -> tuple[Reals, float]:
     """Fit parallel lines to the pieces. Return each symbol's start on its own, and the slope."""
-    points = [np.array([piece.symbols, piece.starts]) for piece in pieces]
+    points = [np.transpose(piece) for piece in pieces]
     symbols, starts = np.hstack([each - each.mean(1, keepdims=True) for each in points])
     period = float(symbols @ starts / (symbols @ symbols)) if symbols.any() else SYMBOL
     middles = np.array([each.mean(1) for each in points])[owner]
