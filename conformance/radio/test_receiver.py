@@ -165,8 +165,9 @@ def test_a_long_overflow_and_a_short_one():
 
 def test_the_first_whole_frame_of_several_is_taken():
     S, heard = through()
-    arrival, _, lost = judged(np.hstack([heard[:, 30000:], heard, heard[:, :9000]]), S)
-    assert (lost, arrival.start // 100) == (0, (heard.shape[1] - 27000) // 100)
+    before = np.hstack([heard[:, 30000:], np.delete(heard, np.s_[30000:31000], 1)])
+    arrival, _, lost = judged(np.hstack([before, heard, heard]), S)
+    assert (lost, 0 <= arrival.start - before.shape[1] - 3000 <= 16) == (0, True)
 
 
 def test_swapped_i_and_q_are_undone():

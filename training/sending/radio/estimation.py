@@ -142,6 +142,8 @@ def _filtered(course: Samples) -> tuple[Samples, float]:
     gains[0], slow = 1, len(course) // _SLOWEST
     if spectrum[slow // 2 + 1 :].sum() < 0.03 * spectrum.sum():
         gains[slow:] = 0
+    if gains[1:] @ spectrum[1:] < 0.01 * noise * len(course):  # too little to matter
+        gains[1:] = 0
     kept = fft.idct(terms * gains[:, None, None], n=len(course), axis=0, norm="ortho")
     return kept, float(gains.sum())
 

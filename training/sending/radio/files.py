@@ -30,7 +30,9 @@ _LARGEST = 1e12  # a float beyond this is damage, and its square would soon over
 class _Global(Struct):
     datatype: str = field(name="core:datatype")
     channels: Annotated[int, Meta(ge=1, le=256)] = field(name="core:num_channels", default=1)
-    sample_rate: Annotated[float, Meta(gt=0)] | None = field(name="core:sample_rate", default=None)
+    sample_rate: Annotated[float, Meta(gt=0, le=1e12)] | None = field(
+        name="core:sample_rate", default=None
+    )
     dataset: str | None = field(name="core:dataset", default=None)
 
 

@@ -16,7 +16,7 @@ from .ofdm import PREFIX, SIZE, SYMBOL, USED, Samples, phasor, power
 from .preamble import Lock
 from .tracking import Track, track
 
-_MOST_MISSING = 0.1  # of a body, beyond which a later marker may offer more
+_MOST_MISSING = 0.1  # at one end of a body, beyond which it counts as cut off
 _CLIPPED = 3e-3  # a share of the samples; clipping fewer leaves distortion below -33 dB
 _SILENT = 0.01  # a transmit antenna's power over the loudest's
 _SECOND_LOOK = 2**22  # samples that are searched for each other way to read a file
@@ -56,7 +56,7 @@ class Arrival:
 
 
 def find_frame(recording: Recording, *, check: bool = True) -> Arrival:
-    """Return the first whole frame, or else the most of one, unless `check` refuses that."""
+    """Return the first whole frame, or else the best. `check` refuses one that is cut off."""
     best, unread = None, None
     for lock in preamble.search(recording):
         if not (header := read_header(recording, lock)):
@@ -64,7 +64,7 @@ def find_frame(recording: Recording, *, check: bool = True) -> Arrival:
             continue
         capture = _Capture(recording, lock, header)
         best = min(best or capture, capture, key=_Capture.faults)
-        if not any(best.faults()[:3]):
+        if not any(best.faults()):
             break
     if best is None or best.track.held.sum() < best.frame.body.run:
         raise ValueError((best and best.cut) or _why_none(recording, unread))
@@ -78,11 +78,11 @@ class _Capture:
 
     def __init__(self, recording: Recording, lock: Lock, header: Header) -> None:
         self.frame = frame = Frame(header.agreed)
-        self.name, self.lock, setting = recording.name, lock, header.agreed.setting.setting
+        self.lock, setting = lock, header.agreed.setting.setting
         if recording.antennas != setting.nr:
             raise ValueError(
                 f"the frame was coded for {setting.nr} receive antenna{'s' * (setting.nr > 1)}, "
-                f"and {self.name} holds {recording.antennas}. Give a channel or file for each, or "
+                f"and {recording.name} holds {recording.antennas}. Give a channel or file for each, or "
                 f"transmit with --nr {recording.antennas}."
             )
         length = frame.symbols * SYMBOL
@@ -105,22 +105,21 @@ class _Capture:
         self.is_early = found.starts < -PREFIX
         self.is_late = found.starts > samples.shape[1] - SIZE
         self.track = found._replace(held=found.held & ~self.is_early & ~self.is_late)
-        self.missing = 1 - float(self.track.held.mean())
         self.cut = self._cut()
 
-    def faults(self) -> tuple[bool, bool, bool, float]:
+    def faults(self) -> tuple[bool, bool, int]:
         """Return what could make another marker's capture better, the worst first."""
-        return bool(self.cut), self.missing > _MOST_MISSING, self.track.stumbled, self.missing
+        return bool(self.cut), self.track.stumbled, self.track.slips
 
     def _cut(self) -> str | None:
         """Say how the frame is cut off, if it is."""
-        held = self.track.held
+        held, missing = self.track.held, 1 - self.track.held.mean()
         if self.is_late.any():
             where = f"the recording ends before its last {self.is_late.mean():.1%}"
         elif self.is_early.any():
             where = f"the recording begins after its first {self.is_early.mean():.1%}"
-        elif self.missing > _MOST_MISSING and not (held[0] and held[-1]):
-            where = f"{self.missing:.0%} of it is not in the recording"
+        elif missing > _MOST_MISSING and not (held[0] and held[-1]):
+            where = f"{missing:.0%} of it is not in the recording"
         else:
             return None
         return f"the frame is cut off: {where}. Record for longer, or send it repeatedly."
@@ -187,7 +186,7 @@ def _clipped_share(samples: Samples) -> float:
 def _why_none(recording: Recording, unread: Lock | None) -> str:
     if unread:
         start = max(round(unread.start), 0)
-        if not 0 < start < recording.length - 2 * preamble.SYMBOLS * SYMBOL:
+        if start > recording.length - 2 * preamble.SYMBOLS * SYMBOL:
             return f"the frame is cut off: {recording.name} holds little more than a preamble."
         return (
             f"{recording.name} has a preamble at sample {start:,}, but its header is too weak or "

@@ -35,7 +35,8 @@ class Track(NamedTuple):
         pieces: Ranges of symbols within which no sample is missing.
         held: Whether each symbol lies where the tracker had a hold on the body.
         expected: Roughly what arrives of the pilots, up to each symbol's phase; (Nr, rows, run, P).
-        stumbled: Whether there was a gap right at the outset, so that the first H may be wrong.
+        slips: How many stretches were missed, or found elsewhere.
+        stumbled: Whether that happened right at the outset, so that the first H may be wrong.
     """
 
     starts: Reals
@@ -43,6 +44,7 @@ class Track(NamedTuple):
     pieces: list[slice]
     held: Mask
     expected: Samples
+    slips: int
     stumbled: bool
 
 
@@ -78,7 +80,8 @@ class _Tracker:
         for _ in range(2):
             self._learn(last, pilots - expected[:, last], 1)
             expected[:, last] = self._expected(last)
-        pieces, misses, usual, stumbled = [[(self._middle(last), start)]], 0, 0.0, False
+        pieces, misses, usual = [[(self._middle(last), start)]], 0, 0.0
+        slips: list[int] = []
 
         for count, rows in enumerate(others, 2):
             due = start + (self._middle(rows) - self._middle(last)) * self.period
@@ -93,18 +96,20 @@ class _Tracker:
                 seam = self._seam(near, rows, due, seen.start)
                 owner[slice(seam) if backward else slice(seam, None)] = len(pieces)
                 pieces.append([])
+                slips.append(count)
             if seen:
                 self._learn(rows, seen.errors, max(1 / count, _AGILITY))
                 self._extend(pieces[-1], self._middle(rows), seen.start)
                 start, last, misses, usual = seen.start, rows, 0, seen.coherence
             else:
                 misses, usual = misses + 1, usual * 0.9
-            stumbled |= count <= 3 and (misses > 0 or len(pieces) > 1)
+                slips.append(count)
             expected[:, rows] = self._expected(rows)
 
         starts, period = _lines(pieces, owner)
         edges = [0, *np.flatnonzero(np.diff(owner)) + 1, body.symbols]
-        return Track(starts, period, list(map(slice, edges, edges[1:])), held, expected, stumbled)
+        ranges, stumbled = list(map(slice, edges, edges[1:])), min(slips, default=4) < 4
+        return Track(starts, period, ranges, held, expected, len(slips), stumbled)
 
     def _sight(self, rows: slice, start: float, least: float) -> _Sighting | None:
         """Look for a stretch's pilots within six samples of a start."""
