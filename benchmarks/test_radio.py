@@ -1,11 +1,12 @@
-"""Finding and equalising a frame, from the files to Y and H, and the search through noise."""
+"""Finding and equalising a frame, from the files to the MMSE estimate, and the search through noise."""
 
 import numpy as np
 import pytest
+import torch
 from air import Air, recorded, unit_echoes, white_frame
 from helpers import gaussian
 
-from stjscc import Setting
+from stjscc import Setting, fast
 from stjscc.training.sending.radio import preamble
 from stjscc.training.sending.radio.receiver import find_frame
 
@@ -16,11 +17,16 @@ def rate(samples):
 
 @pytest.mark.parametrize("antennas", [1, 2, 4])
 def test_a_frame(measure, antennas):
-    rng = np.random.default_rng(0)
-    sent = white_frame(Setting("multiplexing", antennas, antennas), (512, 768))[2]
+    rng, setting = np.random.default_rng(0), Setting("multiplexing", antennas, antennas)
+    sent = white_frame(setting, (512, 768))[2]
     heard = recorded(Air().with_everything(rng)(sent, unit_echoes(rng, antennas, antennas), rng))
+
+    def equalise():
+        arrival = find_frame(heard)
+        fast.equalize(setting.code, torch.from_numpy(arrival.Y), torch.from_numpy(arrival.H), 0.0)
+
     work = f"find and equalise a 768×512 frame, {antennas}×{antennas}"
-    measure(work, lambda: find_frame(heard), note=rate(sent.shape[1]), rounds=15)
+    measure(work, equalise, note=rate(sent.shape[1]), rounds=15)
 
 
 @pytest.mark.parametrize("antennas", [1, 2, 4])

@@ -76,8 +76,9 @@ def test_idle_antennas_do_not_lower_the_limit_of_the_others():
     ("setting", "channel", "pages"),
     [
         (Setting("multiplexing", 4, 4, "1/12"), Channel(), 1),
-        (Setting("learned", rate="3/2"), Channel(awgn=True), 2),
-        (Setting("alamouti", 4, streams=2), Channel(fading="fast", coherence=9, csit=True), 2),
+        (Setting("learned", rate="3/2"), Channel(awgn=True), 1),
+        (Setting("alamouti", 4, streams=2), Channel(fading="fast", coherence=9, csit=True), 1),
+        (Setting(), Channel(fading="tdl-c", delay_spread_ns=300, speed_kmh=30), 1),
         (Setting(), Channel(correlation=0.3, rician_k_db=0, pilots="2%"), 2),
         (Setting(), Channel(fading="cdl-a", delay_spread_ns=300, speed_kmh=3, spacing_khz=60), 2),
         (Setting(), Channel(fading="tdl-c", carrier_ghz=2.4, subcarriers=240), 2),
@@ -87,7 +88,8 @@ def test_idle_antennas_do_not_lower_the_limit_of_the_others():
 )
 def test_the_header_holds_the_whole_agreement(setting, channel, pages):
     record, arguments = SettingRecord.of(setting), channel.arguments()
-    agreed = Agreement(record, -3.27, (3000, 4000), "0123abcd", 3_000_000, arguments)
+    uses = setting.channel_uses((3000, 4000)) - 8
+    agreed = Agreement(record, -3.27, (3000, 4000), "0123abcd", uses, arguments)
     for closing in (False, True):
         written = to_pages(Header(agreed, closing))
         assert len(written) == pages
@@ -103,7 +105,7 @@ def test_other_headers_are_refused_by_name():
     with pytest.raises(ValueError, match=r"frame in a\.cf32 has format version 2.*Upgrade stjscc"):
         from_pages(iter([b"\2" + page[1:]]), "a.cf32")
     with pytest.raises(ValueError, match="a header that stjscc did not write"):
-        from_pages(iter([page[:2] + msgspec.msgpack.encode([1, 2]) + b"\x80"]), "a")
+        from_pages(iter([b"\1\3" + msgspec.msgpack.encode([1, 2])]), "a")
     agreed.size = 10**5, 10**5
     with pytest.raises(ValueError, match="past the limit"):
         from_pages(iter(to_pages(Header(agreed, False))), "a")

@@ -104,8 +104,8 @@ def transmit(
 
     Args:
         image: A picture file.
-        out: The frame as .sigmf-meta, or raw as .cf32 or .ci16 with a numbered file for each
-            antenna. A .npz gets S, (Nt, k) at unit mean power, and what the receiver must know.
+        out: The frame as .sigmf-meta, or raw as .cf32 or .ci16: a file for each antenna.
+            A .npz gets S, (Nt, k) at unit mean power, and what the receiver must know.
         weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
             shipped model that suits the picture]
         snr: The mean SNR to code for, in dB. [default: the middle of the range trained for]

@@ -93,9 +93,9 @@ class Body:
         Y *= self._scrambler[: self.k].conj()
         return Y
 
-    def pilots_in(self, grid: Samples, rows: slice = slice(None)) -> Samples:
-        """Return what arrived of the pilots, (Nr, rows, run, P), from the values of some rows."""
-        cells = USED * np.arange(grid.shape[1]).reshape(-1, self.run, 1) + self.sites[rows, None]
+    def pilots_in(self, grid: Samples) -> Samples:
+        """Return what arrived of the pilots, (Nr, rows, run, P)."""
+        cells = USED * np.arange(self.symbols).reshape(-1, self.run, 1) + self.sites[:, None]
         return grid.reshape(len(grid), -1).take(cells, 1)
 
     def by_block(self, tiles: Samples) -> Samples:

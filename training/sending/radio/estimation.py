@@ -52,8 +52,9 @@ def step_size(sites: NDArray[np.intp]) -> Reals:
 
     A few subcarriers at the band's edges have modes to themselves, and would overshoot.
     """
-    leverage = np.vecdot(ofdm.delay_modes(), ofdm.delay_modes())
-    return np.minimum(leverage.mean() / leverage, 1)[sites] * (USED / sites.shape[-1])
+    modes = ofdm.delay_modes()
+    leverage = np.vecdot(modes[sites], modes[sites])
+    return np.minimum(modes.shape[1] / leverage, USED) / sites.shape[-1]
 
 
 def estimate(

@@ -29,21 +29,27 @@ def modulate(grid: Samples) -> Samples:
     return np.concatenate([waves[..., -PREFIX:], waves], -1).reshape(len(grid), -1)
 
 
-def demodulate(samples: Samples, starts: Reals, frequency: float) -> Samples:
+def demodulate(
+    samples: Samples, starts: Reals, frequency: float, sites: NDArray[np.intp] | None = None
+) -> Samples:
     """Return the (antennas, symbols, USED) values of symbols that arrive at a frequency offset.
 
     A start is where the prefix begins on a path in the middle of the echoes, and need not be whole.
-    Paths up to half a prefix earlier or later cause no interference.
+    Paths up to half a prefix earlier or later cause no interference. `sites`, (symbols, P), picks
+    some of each symbol's values.
     """
     first = (np.rint(starts).astype(int) + PREFIX // 2).clip(0, samples.shape[1] - SIZE)
     windows = sliding_window_view(samples, SIZE, 1)[:, first]
     windows *= phasor(-frequency * np.arange(SIZE))
     bins = fft.fft(windows, norm="ortho", overwrite_x=True)
-    grid = np.concatenate([bins[..., -USED // 2 :], bins[..., 1 : USED // 2 + 1]], -1)
-    early, turned = np.array([starts + PREFIX - first, frequency * first % 1], np.float32)[
-        ..., None
-    ]
-    grid *= phasor(early * (SUBCARRIERS / SIZE).astype(np.float32) - turned)
+    if sites is None:
+        picked = SUBCARRIERS
+        grid = np.concatenate([bins[..., -USED // 2 :], bins[..., 1 : USED // 2 + 1]], -1)
+    else:
+        picked = SUBCARRIERS[sites]
+        grid = bins[:, np.arange(len(sites))[:, None], picked]
+    early, turned = np.array([starts + PREFIX - first, frequency * first % 1], np.float32)
+    grid *= phasor(early[:, None] * (picked / SIZE).astype(np.float32) - turned[:, None])
     return grid
 
 

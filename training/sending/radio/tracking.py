@@ -166,8 +166,9 @@ class _Tracker:
     def _pilots(self, rows: slice, start: float) -> Samples:
         symbols = self._symbols(rows)
         offsets = (np.arange(symbols.start, symbols.stop) - self._middle(rows)) * self.period
-        grid = ofdm.demodulate(self.samples, start + offsets, self.frequency)
-        return self.body.pilots_in(grid, rows)
+        sites = self.body.sites[rows].repeat(self.body.run, 0)
+        pilots = ofdm.demodulate(self.samples, start + offsets, self.frequency, sites)
+        return np.ascontiguousarray(pilots).reshape(len(pilots), -1, *self.body.pilots.shape[2:])
 
     def _expected(self, rows: slice) -> Samples:
         return predict(self.H[..., self.body.sites[rows]], self.body.pilots[:, rows])
