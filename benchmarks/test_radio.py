@@ -1,4 +1,4 @@
-"""Finding and equalising a frame, from the files to the MMSE estimate, and the search through noise."""
+"""A frame from its files to the MMSE estimate, and the search through noise."""
 
 import numpy as np
 import pytest

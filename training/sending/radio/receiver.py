@@ -12,7 +12,7 @@ from .files import Recording
 from .frame import Frame
 from .header import Header
 from .marker import read_header
-from .ofdm import PREFIX, SIZE, SYMBOL, USED, Samples, phasor, power
+from .ofdm import PREFIX, SIZE, SYMBOL, Samples, phasor, power
 from .preamble import Lock
 from .tracking import Track, track
 
@@ -82,8 +82,8 @@ class _Capture:
         if recording.antennas != setting.nr:
             raise ValueError(
                 f"the frame was coded for {setting.nr} receive antenna{'s' * (setting.nr > 1)}, "
-                f"and {recording.name} holds {recording.antennas}. Give a channel or file for each, or "
-                f"transmit with --nr {recording.antennas}."
+                f"and {recording.name} holds {recording.antennas}. Give a channel or file for "
+                f"each, or transmit with --nr {recording.antennas}."
             )
         length = frame.symbols * SYMBOL
         start = round(lock.start) - header.closing * (length - frame.marker * SYMBOL)
