@@ -20,7 +20,7 @@ _FREQUENCY = np.hypot(*np.indices((BLOCK, BLOCK)))
 USUAL_SPREAD = np.outer([1, 0.22, 0.1], (0.7 + _FREQUENCY) ** -1.4).ravel()
 """Roughly, of each coefficient in a photo."""
 
-IS_FINE = np.tile(np.indices((BLOCK, BLOCK)).max(0).ravel() >= _HALF, 3)
+IS_FINE = torch.tensor(np.tile(np.indices((BLOCK, BLOCK)).max(0).ravel() >= _HALF, 3))
 """Which coefficients a picture of half the size has no room for."""
 
 
