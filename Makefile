@@ -15,7 +15,7 @@ run: $(READY)
 	$(PY) training/run.py --minutes 2
 
 test: $(READY)
-	$(PY) -m pytest -q
+	OMP_NUM_THREADS=1 $(PY) -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 test-thorough: $(READY)
 	HYPOTHESIS_PROFILE=thorough $(PY) -m pytest -q conformance/physical

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+import skimage.data
+from PIL import Image
 
 from stjscc import Result
 from stjscc.training.cli import main
@@ -35,8 +37,11 @@ def test_the_pages_code_runs(page, printed, capsys):
     assert printed in capsys.readouterr().out
 
 
-def test_the_worked_example_runs(network, cifar):
+def test_the_worked_example_runs(network, cifar, monkeypatch):
     pytest.importorskip("av")
+    monkeypatch.setattr("stjscc.training.data.validation._MOST_CROPS", 1)
+    Path("kodak").mkdir()  # which comes before the download
+    Image.fromarray(skimage.data.coffee()[:128, :128]).save("kodak/a.png")
     assert len(network.splitlines()) <= 30
     shared = re.search(r'ALL="(.*)"', PAGE)[1].replace("1 5 9 13 17", "9")
     for command in re.findall(r"^    stjscc (.*)", PAGE, re.M):

@@ -51,7 +51,7 @@ def test_a_sweep_has_the_points_of_its_ratios_measured_alone(pixels):
 
 def test_the_commands_sweep_and_both_files_keep_it(cifar, capsys):
     shared = f"--data {cifar} --limit 2 --ratio 1/24 1/8 --snr 9 13 --json a.json --csv a.csv"
-    for command in ("evaluate --weights shipped:compact", "baseline --codec jpeg --draws 2"):
+    for command in ("evaluate --weights shipped:photo", "baseline --codec jpeg --draws 2"):
         main(f"{command} {shared}".split())
         stored = json.loads(Path("a.json").read_text())["points"]
         assert [(p["ratio"], p["snr_db"]) for p in stored] == [
