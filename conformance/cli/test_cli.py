@@ -29,7 +29,7 @@ RUN_PY = Path(__file__).parents[2] / "training" / "run.py"
         ("train --nr two", "two"),
         ("train --resume", "name the folder"),
         (
-            "evaluate --weights shipped:compact-1 --ratio 1/8 1/4 --limit 1",
+            "evaluate --weights shipped:compact --ratio 1/8 1/4 --limit 1",
             "do not cover alamouti 2×2 at ratio 1/4",
         ),
         ("send nowhere.png --out a.png", "nowhere.png"),

@@ -50,14 +50,14 @@ def test_a_stored_run_opens_and_goes_on(tmp_path):
     assert after["validation_psnr_db"] == pytest.approx(before["validation_psnr_db"], abs=0.2)
 
 
-def test_stored_runs_join_and_name_the_shipped_weights_of_their_time(cifar):
+def test_stored_runs_join_with_their_like(run, cifar):
     stjscc.join([STORED / "joined.safetensors", STORED / "run"], "a.safetensors", cifar, limit=1)
     assert (
         stjscc.load("a.safetensors").trained_for.keys()
         > stjscc.load(STORED / "run").trained_for.keys()
     )
-    with pytest.raises(ValueError, match="Name shipped:compact-1 in place of shipped"):
-        stjscc.join(["shipped", STORED / "run"], "b.safetensors", cifar)
+    with pytest.raises(ValueError, match="compact and compact-1 are different networks"):
+        stjscc.join([run.folder, STORED / "run"], "b.safetensors", cifar)
 
 
 def test_stored_samples_are_received():

@@ -92,9 +92,10 @@ def test_fine_tuning_starts_from_the_weights_for_any_setting(cifar):
     shipped, same, wider = map(stjscc.load, ("shipped", "same", "wider"))
     assert stjscc.evaluate(same, Setting(), cifar, 13).points[0].psnr_db > 27
     assert list(wider.trained_for) == [Setting(ratio="1/3")]
-    assert shipped.model_card.envelope
-    assert not wider.model_card.envelope
-    torch.testing.assert_close(wider.state_dict(), shipped.state_dict(), rtol=0, atol=0.01)
+    assert len(wider.heads) == len(shipped.heads) + 1
+    torch.testing.assert_close(
+        wider.trunks.state_dict(), shipped.trunks.state_dict(), rtol=0, atol=0.01
+    )
     assert stjscc.train(out="wider", resume=True, steps=2).metrics[-1]["step"] == 2
     with pytest.raises(ValueError, match="weights decide the model"):
         stjscc.train("paper", weights="shipped")

@@ -105,9 +105,9 @@ def test_it_beats_the_compact_model_on_a_photo_and_gets_those_by_default(model):
         for each in (model, stjscc.load("shipped:compact"), stjscc.load())
     )
     assert default.curve == ours.curve
-    assert (default.method, theirs.method) == ("photo", "compact")
+    assert (default.method, theirs.method) == ("photo", "compact-1")
     assert ours.curve[13] > theirs.curve[13] + 1
-    assert stjscc.evaluate(stjscc.load(), Setting(), PHOTO[..., :32, :32], 13).method == "compact"
+    assert stjscc.evaluate(stjscc.load(), Setting(), PHOTO[..., :32, :32], 13).method == "compact-1"
 
 
 def test_a_fade_costs_quality_and_a_lost_digital_part_leaves_a_coarse_picture(model):

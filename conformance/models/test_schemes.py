@@ -117,13 +117,14 @@ def test_a_run_joined_to_the_shipped_model_leaves_it_the_other_links(cifar):
     tuned = stjscc.train(weights="shipped", setting=wide, data=cifar, steps=1, out="a", **SMALL)
     stjscc.join(["shipped", "a"], "both.safetensors", cifar, limit=1)
     joined, shipped = stjscc.load("both.safetensors"), stjscc.load()
-    for setting, model in (wide, tuned.model), (Setting("multiplexing", 4, 4, "1/12"), shipped):
+    for setting, model in (wide, tuned.model), (Setting("multiplexing", 3, 1), shipped):
         ours, theirs = (stjscc.evaluate(m, setting, cifar, 13, limit=2) for m in (joined, model))
         assert ours.curve == theirs.curve
 
 
 def test_joining_refuses_what_it_cannot_keep(run, cifar):
+    stjscc.train(setting=MULTIPLEXING, data=cifar, steps=1, width=64, out="wider", **SMALL)
     with pytest.raises(ValueError, match="of one width and depth"):
-        stjscc.join(["shipped", run.folder], "a.safetensors", cifar)
+        stjscc.join(["wider", run.folder], "a.safetensors", cifar)
     with pytest.raises(FileExistsError):
         stjscc.join([run.folder], run.folder / "weights.safetensors", cifar)

@@ -31,8 +31,8 @@ from .shipped import ShippedModel
 FORMAT = 2
 FILE_NAME = "weights.safetensors"
 SHIPPED = {
-    f"shipped:{name}": Path(__file__).parent / name.replace("-", "_") / "shipped.safetensors"
-    for name in ("compact", "photo", "compact-1")
+    f"shipped:{name}": Path(__file__).parent / folder / "shipped.safetensors"
+    for name, folder in (("compact", "compact_1"), ("photo", "photo"))
 }
 MODELS: dict[str, type[BuiltInModel]] = {
     model.name: model for model in (CompactModel, FirstCompactModel, PaperModel, PhotoModel)

@@ -25,8 +25,8 @@ def merge(models: Sequence[nn.Module]) -> Compact:
             raise ValueError("only trained compact models can be joined.")
         if model.name != models[0].name:
             raise ValueError(
-                "a run of format 1 can be joined only with its like. "
-                "Name shipped:compact-1 in place of shipped."
+                f"{models[0].name} and {model.name} are different networks. To join a run with "
+                "other weights, fine-tune it from them."
             )
         links = {(latent_format(setting), setting.nr) for setting in model.trained_for}
         owners = {s: owner for s, owner in owners.items() if (latent_format(s), s.nr) not in links}
