@@ -115,7 +115,12 @@ class PhotoModel(BuiltInModel):
         uses = float(setting.ratio) * _TYPICAL.sum()
         outlook = Outlook.of(setting, self.channel, snr_db, int(uses))
         best = plan(_TYPICAL, _TYPICAL_SIDE_BITS, uses, uses, outlook, side_price=1)
-        return -10 * math.log10(best.error) if best else -math.inf
+        if best is None:
+            return -math.inf
+        # On validation photos, the plan promises so many decibels too much for more streams.
+        code = setting.code
+        is_crowded = code.rate >= setting.nr and not (code.is_orthogonal or self.channel.csit)
+        return -10 * math.log10(best.error) - math.log2(outlook.values_per_use) / 2 - is_crowded
 
     def stream_importance(self, setting: Setting) -> None:
         """Ask for equal power on the beams: the transmitter shares it out itself."""
