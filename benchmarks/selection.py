@@ -11,7 +11,7 @@ from itertools import product
 import stjscc
 from stjscc import Channel, Setting
 from stjscc.training.data.splits import select
-from stjscc.training.models.selection import supported
+from stjscc.training.models.selection import rivals_on
 
 IMAGES, SNRS = 128, (0, 6, 13, 20)
 LINKS = [(2, 1, "1/8"), (2, 2, "1/8"), (2, 4, "1/8"), (3, 1, "1/8"), (3, 1, "5/24"), (3, 2, "1/8")]
@@ -28,7 +28,7 @@ if __name__ == "__main__":
             each: stjscc.evaluate(
                 model, each, images, SNRS, channel=channel, structural=False
             ).curve
-            for each in supported(model, auto)
+            for each in rivals_on(model, auto, channel)
         }
         picked = {snr: curves[stjscc.choose(model, auto, snr, channel)][snr] for snr in SNRS}
         losses = [max(curve[snr] for curve in curves.values()) - picked[snr] for snr in SNRS]

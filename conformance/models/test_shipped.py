@@ -72,6 +72,14 @@ def test_auto_follows_the_channel(channel, model, images):
     assert auto == max(fixed) > min(fixed) + 0.3
 
 
+def test_with_auto_more_transmit_antennas_do_no_harm(model, images):
+    two, four, eight = (
+        stjscc.evaluate(model, Setting("auto", nt, 4), images, 13, structural=False).curve[13]
+        for nt in (2, 4, 8)
+    )
+    assert min(four, eight) > two - 0.5  # they meet other draws
+
+
 def test_a_photo_has_no_colour_cast_and_no_seams(model):
     photo = torch.tensor(skimage_data.coffee()).permute(2, 0, 1)
     error = stjscc.send(photo, model=model).pixels.float() - photo

@@ -4,7 +4,7 @@ import math
 import os
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,7 +32,8 @@ def latent_format(setting: Setting) -> tuple[Code | None, Fraction]:
 
     After combining, every orthogonal design is one scalar fading channel, whatever Nr is.
     """
-    return None if setting.code.is_orthogonal else setting.code, setting.code.rate * setting.ratio
+    code = (replace(setting, nt=setting.streams, streams=None) if setting.streams else setting).code
+    return None if code.is_orthogonal else code, code.rate * setting.ratio
 
 
 def nearest(setting: Setting, known: Iterable[Setting]) -> Setting:

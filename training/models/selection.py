@@ -33,12 +33,14 @@ def choose(
     """
     if setting.scheme != AUTO:
         return setting
-    card = card_of(model)
+    card, rivals = card_of(model), rivals_on(model, setting, channel)
     has_curves = any((s.nt, s.ratio) == (setting.nt, setting.ratio) for s in card.validated)
     if isinstance(model, PhotoModel | CompactModel) and card.envelope and not has_curves:
         told = model.for_channel(channel)
-        return max(_rivals(model, setting, channel), key=lambda each: told.merit(each, snr_db))
-    rivals = supported(model, setting)
+        # Beams make an orthogonal design needless, and there are only so many of them.
+        beamed = [s for s in rivals if s.name == "multiplexing" and s.code.m <= setting.nr]
+        rivals = beamed if channel.csit and beamed else rivals
+        return max(rivals, key=lambda each: told.merit(each, snr_db))
     if len(rivals) == 1:
         return rivals[0]
     return max(rivals, key=lambda each: _expected_psnr(card, each, snr_db, channel))
@@ -68,11 +70,11 @@ def supported(model: nn.Module, link: Setting) -> list[Setting]:
     )
 
 
-def _rivals(model: nn.Module, link: Setting, channel: Channel) -> list[Setting]:
+def rivals_on(model: nn.Module, link: Setting, channel: Channel) -> list[Setting]:
     """Return those, and the same on fewer streams where that may be better."""
     rivals = []
     if not link.streams and (channel.csit or link.nt > 2):
-        for streams in range(1, link.nt):
+        for streams in range(1 if channel.csit else 2, link.nt):  # one antenna has no diversity
             with suppress(ValueError):
                 rivals += supported(model, replace(link, streams=streams))
     try:
@@ -80,9 +82,7 @@ def _rivals(model: nn.Module, link: Setting, channel: Channel) -> list[Setting]:
     except ValueError:
         if not rivals:
             raise
-    # Beams make an orthogonal design needless, and there are only so many of them.
-    beamed = [s for s in rivals if s.name == "multiplexing" and s.code.m <= link.nr]
-    return beamed if channel.csit and beamed else rivals
+    return rivals
 
 
 def expand(setting: Setting) -> list[Setting]:
@@ -107,8 +107,8 @@ def contests(trained_for: Coverage) -> dict[Setting, list[float]]:
 
 def _expected_psnr(card: ModelCard, setting: Setting, snr_db: float, channel: Channel) -> float:
     """Read a scheme's validation curve at the SNR that leaves the same errors as this link."""
-    wanted = setting.label, latent_format(setting)
-    alike = [s for s in card.validated if (s.label, latent_format(s)) == wanted]
+    wanted = setting.name, setting.rate, latent_format(setting)
+    alike = [s for s in card.validated if (s.name, s.rate, latent_format(s)) == wanted]
     if not alike:
         return -math.inf
     known = nearest(setting, alike)

@@ -98,8 +98,9 @@ class FirstCompactModel(PatchModel):
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
     ) -> Tensor:
         (trunk, head, seen), code = self._serving(setting), self.code_for(setting)
-        if not code.is_orthogonal and H.ndim == 3:
-            Y, H = _strongest_beams(Y, H, max(known.nr for known in seen or [setting]))
+        antennas = max(known.nr for known in seen or [setting])
+        if not code.is_orthogonal and H.ndim == 3 and antennas < (setting.streams or setting.nt):
+            Y, H = _strongest_beams(Y, H, antennas)
         # Real values of unit variance, and the share of them that the equaliser leaves unknown.
         equalized = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
         equalized = equalized.unflatten(1, (*grid, -1))
