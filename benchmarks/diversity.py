@@ -15,7 +15,7 @@ from stjscc import Channel, Setting
 from stjscc.training.data.splits import select
 from stjscc.training.figures import curves
 
-IMAGES, SNRS = 256, range(-3, 22, 4)
+IMAGES, SNRS = 512, range(5, 24, 3)
 CHANNELS = {
     "one H for the image": Channel(),
     "TDL-C, 300 ns": Channel(fading="tdl-c", delay_spread_ns=300),
@@ -39,7 +39,7 @@ if __name__ == "__main__":
     for axes, title in (mean, "Mean PSNR"), (worst, "5th percentile"):
         axes.axhline(0, color="0.3", linewidth=0.8)
         axes.set_title(title)
-        curves.label_axes(axes, x="SNR (dB)", y="Multiplexing less Alamouti (dB)" * (axes is mean))
+        curves.label_axes(axes, x="SNR (dB)", y="Multiplexing's lead (dB)" * (axes is mean))
     figure.legend(
         *mean.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
     )

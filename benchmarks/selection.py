@@ -17,7 +17,7 @@ IMAGES, SNRS = 128, (0, 6, 13, 20)
 LINKS = [(2, 1, "1/8"), (2, 2, "1/8"), (2, 4, "1/8"), (3, 1, "1/8"), (3, 1, "5/24"), (3, 2, "1/8")]
 CHANNELS = [
     Channel(), Channel(correlation=0.6), Channel(correlation=0.9), Channel(rician_k_db=3),
-    Channel(rician_k_db=15), Channel(pilots=4),
+    Channel(rician_k_db=15), Channel(pilots=4), Channel(fading="fast"), Channel(csit=True),
 ]  # fmt: skip
 
 if __name__ == "__main__":

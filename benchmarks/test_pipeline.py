@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 
 import stjscc
-from stjscc.training.baselines import hevc
+from stjscc.training.baselines.codecs import round_trip
+from stjscc.training.baselines.hevc import Hevc
 from stjscc.training.data.splits import load_split
 from stjscc.training.models import weights
 
@@ -58,7 +59,7 @@ def test_codec(measure):
     pytest.importorskip("av")
     pixels = load_split("bundled", "test").pixels[:128]
     work = "HEVC round trip of 128 images at QP 30, one thread"
-    measure(work, lambda: next(hevc.round_trips(pixels, [30])), note=per_second(128), rounds=3)
+    measure(work, lambda: round_trip(Hevc(), pixels, 30), note=per_second(128), rounds=3)
 
 
 def test_help(measure):

@@ -72,6 +72,15 @@ def test_auto_follows_the_channel(channel, model, images):
     assert auto == max(fixed) > min(fixed) + 0.3
 
 
+@pytest.mark.parametrize(("nr", "snr_db"), [(1, 6), (2, 17)])
+def test_auto_turns_to_diversity_where_h_changes(nr, snr_db, model):
+    flat, changing = (
+        stjscc.choose(model, Setting("auto", nr=nr), snr_db, channel).name
+        for channel in (Channel(), Channel(fading="fast"))
+    )
+    assert (flat, changing) == ("multiplexing", "alamouti")
+
+
 def test_with_auto_more_transmit_antennas_do_no_harm(model, images):
     two, four, eight = (
         stjscc.evaluate(model, Setting("auto", nt, 4), images, 13, structural=False).curve[13]

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ... import fast
 from ...reference.designs import schemes_for
@@ -125,11 +125,19 @@ def _expected_psnr(card: ModelCard, setting: Setting, snr_db: float, channel: Ch
 def _quality(setting: Setting, channel: Channel, snr_db: float, beams: int) -> float:
     """Return the mean SNR in dB of equalised values, along at most so many real dimensions."""
     H = typical_channels(setting, channel, snr_db, setting.channel_uses((CROP, CROP)))
-    errors = 2 * fast.error_covariance(setting.code, H.flatten(0, -3).to(torch.complex128), snr_db)
+    errors = 2 * fast.error_covariance(setting.code, H.to(torch.complex128), snr_db)
     if setting.code.is_orthogonal:
-        errors = errors[:, :1, :1]
-    error = torch.linalg.eigvalsh(errors)[:, :beams].mean(1)
-    return float(10 * (1 / error - 1).clamp(min=1e-9).log10().mean())
+        errors = errors[..., :1, :1]
+
+    def mean_db(errors: Tensor) -> float:
+        error = torch.linalg.eigvalsh(errors)[..., :beams].mean(-1)
+        return float(10 * (1 / error - 1).clamp(min=1e-9).log10().mean())
+
+    if H.ndim == 3:
+        return mean_db(errors)
+    # An image meets the mean of its blocks' errors. What that costs was measured to count twice
+    # for a network that has only met one H.
+    return 2 * mean_db(errors.mean(1)) - mean_db(errors)
 
 
 _remembered_quality = lru_cache(1024)(_quality)  # for channels that read no file

@@ -17,6 +17,7 @@ from ..beams import beams, collect, deal
 from ..blocks import HEAD, Block
 from ..card import channel_of, latent_format
 from ..patch_model import PatchModel
+from ..patches import in_turn
 from .any_link import MOST_COUPLED, has_whole_blocks
 from .folding import SLOTS
 from .link_features import link_features, modes, statistics
@@ -132,10 +133,10 @@ class CompactModel(PatchModel):
         blocks = H if H.ndim == 4 else H[:, None]
         covariance = 2 * fast.error_covariance(code, blocks, snr_db[:, None])
         if code.is_orthogonal or spread > 1 or not has_whole_blocks(setting):
-            variances = _in_turn(covariance.diagonal(dim1=2, dim2=3).flatten(1), grid, values)
+            variances = in_turn(covariance.diagonal(dim1=2, dim2=3).flatten(1), grid, values)
             covariance = collect(variances, spread)[..., None, None]
         else:
-            covariance = _in_turn(covariance, grid, values // (2 * code.m))
+            covariance = in_turn(covariance, grid, values // (2 * code.m))
         link, count, surplus = self._link(setting, snr_db)
         unfolded = self._unfolded.pop() if self._unfolded else None
         if unfolded is not None and not (Y.requires_grad and unfolded.shape == equalised.shape):
@@ -193,11 +194,3 @@ class CompactModel(PatchModel):
 
     def _beams(self, setting: Setting) -> int:
         return beams(setting, self.channel) if has_whole_blocks(setting) else 1
-
-
-def _in_turn(items: Tensor, grid: Size, count: int) -> Tensor:
-    """Go round and round (B, n, ...) items, and give each patch the next `count`."""
-    rows, columns = grid if count % items.shape[1] else (1, 1)
-    places = torch.arange(rows * columns * count, device=items.device) % items.shape[1]
-    taken = items[:, places.view(rows, columns, count)]
-    return taken.expand(-1, *grid, *taken.shape[3:])

@@ -17,7 +17,7 @@ from ...link.setting import Coverage, Setting, Size
 from ..blocks import HEAD, reach
 from ..card import latent_format
 from ..patch_model import PatchModel
-from ..patches import as_patches, blank_images, fill_by_tiles
+from ..patches import as_patches, blank_images, fill_by_tiles, in_turn
 from .heads import Head, head_key
 from .link_features import error_features, link_features, surplus
 from .trunk import Trunk
@@ -104,8 +104,9 @@ class FirstCompactModel(PatchModel):
         # Real values of unit variance, and the share of them that the equaliser leaves unknown.
         equalized = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
         equalized = equalized.unflatten(1, (*grid, -1))
-        blocks = H if H.ndim == 4 else H[:, None]  # this network knows one error for all blocks
-        unknown = 2 * fast.error_covariance(code, blocks, snr_db[:, None]).mean(1)
+        blocks = H if H.ndim == 4 else H[:, None]
+        of_blocks = 2 * fast.error_covariance(code, blocks, snr_db[:, None])
+        unknown = of_blocks.mean(1)  # this network is told one error for all blocks
         if code.is_orthogonal:
             unknown = unknown[:, :1, :1]
         features = [link_features(setting, snr_db, seen), error_features(unknown, seen)]
@@ -120,7 +121,10 @@ class FirstCompactModel(PatchModel):
             phase_error = unknown * surplus(setting, snr_db, seen)[:, None, None]
             equalized = head.folding.unpack(equalized, phase_error)
         images = blank_images(equalized, grid)
-        fill_by_tiles(as_patches(images), decode, told, [equalized], reach(trunk.decoder))
+        grids = [equalized]
+        if head.cancels and H.ndim == 4:
+            grids.append(in_turn(of_blocks, grid, setting.values_per_patch // (2 * code.m)))
+        fill_by_tiles(as_patches(images), decode, told, grids, reach(trunk.decoder))
         return images
 
     def repeated_layers(self) -> list[nn.Module]:

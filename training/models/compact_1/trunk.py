@@ -58,8 +58,18 @@ class Trunk(nn.Module):
             return torch.cat([latent, head.folding.extra(coefficients, tokens).to(latent)], -1)
         return latent
 
-    def decode(self, head: Head, condition: Tensor, unknown: Tensor, latent: Tensor) -> Tensor:
-        """Return the patches for equalised values, followed by the phases of any folded ones."""
+    def decode(
+        self,
+        head: Head,
+        condition: Tensor,
+        unknown: Tensor,
+        latent: Tensor,
+        of_blocks: Tensor | None = None,
+    ) -> Tensor:
+        """Return the patches for equalised values, followed by the phases of any folded ones.
+
+        `unknown` is their errors' covariance. Where H changes, `of_blocks` has each block's own.
+        """
         blocks, half = list(self.decoder), len(self.decoder) // 2
         values = head.from_latent.in_features
         latent, phases = latent[..., :values], latent[..., values:]
@@ -72,7 +82,9 @@ class Trunk(nn.Module):
             # The equaliser takes the latent's mean to be 0. With a guess μ for it, the MMSE
             # estimate becomes ẑ + unknown · μ, which cancels what is known of the interference.
             mean = head.guess(tokens).to(latent.dtype)
-            latent = latent + (mean.reshape(len(mean), -1, len(unknown[0])) @ unknown).view_as(mean)
+            covariance = unknown if of_blocks is None else of_blocks.flatten(0, 3)
+            by_block = mean.reshape(len(covariance), -1, len(unknown[0]))
+            latent = latent + (by_block @ covariance).view_as(mean)
             tokens = tokens + head.surprise(latent - mean)
         linear = head.with_common("decoder_skip", self.common, latent).to(latent.dtype)
         if head.folding:
