@@ -24,7 +24,7 @@ def measure(setting, data, out):
     folder = out / setting.slug
     if not (folder / "result.json").exists():
         options = {"steps": STEPS, "batch_size": BATCH_SIZE, "width": WIDTH, "compile": True}
-        model = stjscc.train("compact", setting, data, out=folder, resume=True, **options).model
+        model = stjscc.train("compact-1", setting, data, out=folder, resume=True, **options).model
         result = stjscc.evaluate(
             model, setting, data, SNRS, split="validation", limit=IMAGES, structural=False
         )

@@ -29,20 +29,11 @@ def single(ratio="1/8"):
 
 # A row is a setting, a channel, its SNRs, and any other options of `evaluate`.
 TABLES = {
-    "thumbnail-ratios": [(single(Fraction(n, 24)), AWGN, 7, {}) for n in range(1, 7)],
-    "photo-ratios": [(single(Fraction(1, n)), AWGN, 10, {}) for n in (96, 48, 24, 16, 12, 8, 4, 2)],
-    "snr": [(Setting("auto"), RAYLEIGH, range(-5, 26, 5), {})],
+    "ratios": [(single(Fraction(1, n)), AWGN, 10, {}) for n in (96, 48, 24, 16, 12, 8, 4, 2)],
     "fading": [(Setting("auto"), RAYLEIGH, snr, {}) for snr in (9, 13, 17)],
     "cliff": [
         *((Setting("auto"), RAYLEIGH, snr, {"assumed_snr_db": 13}) for snr in (0, 6)),
         (single(), RAYLEIGH, 10, {}),
-    ],
-    "channels": [
-        (Setting("auto"), channel, (9, 13, 17), {})
-        for channel in (
-            RAYLEIGH, Channel(pilots=8), Channel(pilots="2%"), Channel(correlation=0.7),
-            Channel(rician_k_db=6),
-        )
     ],
     "fast": [(scheme, channel, 13, {}) for scheme in SCHEMES for channel in (RAYLEIGH, FAST)],
     "csit": [(Setting("auto", nt), each, 13, {}) for nt in (2, 4) for each in (RAYLEIGH, CSIT)],
