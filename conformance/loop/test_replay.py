@@ -40,7 +40,7 @@ def test_replayed_steps_are_the_ordinary_ones(case, pixels, device, monkeypatch)
 
     if device == "cpu":
         recorder.install(monkeypatch)
-        assert_close(train(), train(cuda_graph=False), rtol=0, atol=0)
+        assert_close(train(cuda_graph=True), train(), rtol=0, atol=0)
         assert recorder.Graph.replays == options["steps"] - 2 * graphs
     else:  # a GPU's sums have no fixed order, and Adam makes much of small differences
         replayed, ordinary = (train(cuda_graph=on, bf16=False)[0] for on in (True, False))
@@ -71,7 +71,7 @@ def test_every_kind_of_link_replays_on_cuda(model, setting, channel, pixels):
     options = {"steps": 6, "width": 32, "batch_size": 4, "channel": channel, "bf16": False}
     replayed, ordinary = (
         [row["loss"] for row in stjscc.train(model, setting, pixels, **options, **more).metrics]
-        for more in ({}, {"cuda_graph": False})
+        for more in ({"cuda_graph": True}, {})
     )
     assert replayed == pytest.approx(ordinary, 2e-3)
 
@@ -86,7 +86,6 @@ def test_the_stand_in_refuses_what_a_gpu_would(habit, pixels, monkeypatch):
             return super().transmit(images, setting, snr_db)
 
     recorder.install(monkeypatch)
-    stjscc.train(Careless(ALAMOUTI), ALAMOUTI, pixels, steps=3, device="cpu")  # never by default
     with pytest.raises(RuntimeError, match="cannot record"):
         stjscc.train(Careless(ALAMOUTI), ALAMOUTI, pixels, steps=3, device="cpu", cuda_graph=True)
 

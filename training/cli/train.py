@@ -34,8 +34,7 @@ class TrainingOptions:
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
         bf16: Run the networks in bfloat16. [default: where the hardware has it]
         compile: Compile the networks. [default: where it pays]
-        cuda_graph: Replay forward and backward passes as CUDA graphs. [default: for the built-in
-            models on one GPU]
+        cuda_graph: Replay forward and backward passes as CUDA graphs.
         tensorboard: Also log each validation to the run's folder tensorboard.
     """
 
@@ -53,7 +52,7 @@ class TrainingOptions:
     device: str | None = None
     bf16: Switch = None
     compile: Switch = None
-    cuda_graph: Switch = None
+    cuda_graph: bool = False
     tensorboard: bool = False
 
     def arguments(self) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def train(
     device: str | torch.device | None = None,
     bf16: bool | None = None,
     compile: bool | None = None,
-    cuda_graph: bool | None = None,
+    cuda_graph: bool = False,
     workers: int = 0,
     progress: Callable[[Status], None] | None = None,
     on_validation: Listener | None = None,
@@ -127,9 +127,8 @@ def train(
         device: By default CUDA if there is one.
         bf16: Whether the networks run in bfloat16. By default where the hardware has it.
         compile: Whether to compile the model's `repeated_layers()`. By default where it pays.
-        cuda_graph: Whether to replay forward and backward passes as CUDA graphs. By default for
-            the built-in models on one GPU, with the recipe's loss. A model or loss of your own
-            must not wait for the GPU, copy from the host, or change course between steps.
+        cuda_graph: Whether to replay forward and backward passes as CUDA graphs. The model and
+            the loss must not wait for the GPU, copy from the host, or change course with the step.
         workers: Processes that read a `Dataset` ahead. They do not change the outcome.
         progress: Called about twice a second, in the first process.
         on_validation: Called there with each new row of `metrics.jsonl`, once it is saved.
@@ -149,7 +148,7 @@ def train(
         },
     )  # fmt: skip
     processes, where = Processes(), hardware.pick_device(device)
-    if (no_graph := obstacle(where, processes.size)) and cuda_graph:
+    if cuda_graph and (no_graph := obstacle(where, processes.size)):
         raise ValueError(no_graph)
     dtype = {None: hardware.fast_dtype(where), True: torch.bfloat16, False: torch.float32}[bf16]
     folder = RunFolder(Path(out or processes.on_first(RunFolder.new_name)).expanduser())
@@ -176,9 +175,6 @@ def train(
             images = kind.load(*sources)
         if earlier is None:  # something else may have filled the folder while the data loaded
             processes.on_first(lambda: folder.earlier_config(resume=False))
-        if cuda_graph is None:
-            is_ours = chosen.model is not None and chosen.model.is_built_in and not chosen.loss
-            cuda_graph = not no_graph and is_ours
         trainer = Trainer(
             network.to(where), chosen, folder, images, dtype, processes,
             cuda_graph=cuda_graph, own=own, workers=workers, listeners=listeners,

@@ -63,14 +63,9 @@ class Architecture(Struct, forbid_unknown_fields=True):
         heads = [HeadRecord.of(each, trunk=model.trunk_of(each)) for each in model.settings]
         return cls(model.name, heads, model.options)
 
-    @property
-    def is_built_in(self) -> bool:
-        """Whether it names one of this package's models."""
-        return self.name != "custom"
-
     def build(self, kind: type[BuiltInModel] | None = None) -> BuiltInModel:
         """Return that model with fresh weights, as its own class or as a subclass."""
-        if not self.is_built_in:
+        if self.name == "custom":
             raise ValueError(
                 f"this run belongs to a model of your own, {self.own_class}. "
                 "Pass one to stjscc.load or stjscc.train as `model`, or name its class with "
