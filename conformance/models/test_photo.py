@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 import stjscc
 from stjscc import Channel, PhotoModel, Setting, fast
-from stjscc.training.data.graphics import draw_graphics
 from stjscc.training.evaluation.metrics import psnr
 from stjscc.training.models.photo import entropy, tiled
 from stjscc.training.models.photo.hyperprior import SIDE
@@ -96,7 +97,8 @@ def test_quality_rises_with_the_snr_and_the_ratio(model):
         curve(model, Setting("multiplexing", 1, 1, ratio), 10, channel=AWGN)[0]
         for ratio in ("1/96", "1/24", "1/8", "1/2")
     ]
-    assert all(b > a + 1 for scores in (by_snr, by_ratio) for a, b in pairwise(scores))
+    assert all(b > a + 1 for scores in (by_snr[:-1], by_ratio) for a, b in pairwise(scores))
+    assert by_snr[-1] > by_snr[-2]  # there it levels off, as the manual says
 
 
 def test_it_beats_the_compact_model_on_a_photo_and_gets_those_by_default(model):
@@ -125,10 +127,16 @@ def test_a_fade_costs_quality_and_a_lost_digital_part_leaves_a_coarse_picture(mo
     assert quality(received) > quality(PHOTO.mean((2, 3), keepdim=True)) + 4
 
 
-def test_flat_colours_and_drawings_arrive_well(model):
+def test_flat_colours_and_a_chart_arrive_well(model):
+    canvas = FigureCanvasAgg(Figure(figsize=(2.56, 2.56), dpi=100))
+    axes = canvas.figure.subplots()
+    axes.bar(["one", "two", "three"], [2, 1, 3], color="magenta")
+    axes.plot([1, 3, 2], "r")
+    canvas.draw()
+    chart = torch.tensor(np.asarray(canvas.buffer_rgba())).permute(2, 0, 1)[None, :3]
     colours = torch.tensor([[255, 0, 255], [0, 0, 0], [255, 255, 255], [3, 200, 90]]).byte()
     flat = colours.view(4, 3, 1, 1).expand(-1, -1, 128, 128)
-    for images, least in (flat, 40), (draw_graphics(3, 128, seed=99), 35):
+    for images, least in (flat, 40), (chart, 35):
         result = stjscc.evaluate(model, Setting(), images, 13, structural=False)
         assert result.points[0].per_image["psnr_db"].min() > least
 

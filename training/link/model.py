@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Protocol, runtime_checkable
 
 import torch
@@ -124,7 +125,8 @@ def as_model(module: nn.Module) -> Model:
 
 def device_of(module: nn.Module) -> torch.device:
     """Return where a model's tensors are."""
-    return next((t.device for t in (*module.parameters(), *module.buffers())), torch.device("cpu"))
+    tensors = chain(module.parameters(), module.buffers())
+    return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
 @contextmanager

@@ -104,8 +104,10 @@ def simulate(
             known = (
                 scale_columns(known, loss[:, None]) if isinstance(loss, Tensor) else known * loss
             )
+        H = met.H
+        del met  # its noise is as large as Y
         received, lost = receive(model, link, Y, known, size)
-        yield Reception(received, met.H, uses, lost)
+        yield Reception(received, H, uses, lost)
 
 
 def transmit(model: nn.Module, link: Link, images: Tensor, *, check: bool = True) -> Tensor:

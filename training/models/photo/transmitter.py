@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...digital import MCS
+from ...digital import MCS, Mcs
 from ..patches import Window
 from . import entropy
 from .analogue import Analogue
@@ -44,12 +44,15 @@ class Transmitter:
     def transmit(self) -> Tensor:
         """Return the (Nt, k) samples."""
         frame = self.frame
-        S = torch.zeros(frame.analogue.code.nt, frame.k, dtype=torch.complex64)
         thumbnail = frame.thumbnail.send(self.coefficients[0, ..., MEANS])
-        S[:, frame.room :] = thumbnail
-        if not (found := frame.header_scheme(self.outlook.reliable_db)):
-            return S
-        mcs, start = found
+        found = frame.header_scheme(self.outlook.reliable_db)
+        parts = self._before_thumbnail(*found) if found else []
+        silence = thumbnail.new_zeros(len(thumbnail), frame.room - sum(p.shape[1] for p in parts))
+        return torch.cat([*parts, silence, thumbnail], 1)
+
+    def _before_thumbnail(self, mcs: Mcs, start: int) -> list[Tensor]:
+        """Return the samples of the header, which takes `start` uses, the bits and the values."""
+        frame = self.frame
         uses = frame.room - start
         # The header's own power is not known before it is written, so it gets some to spare.
         energy = frame.room - 1.25 * start * 10 ** (HEADER_BOOST_DB / 10)
@@ -66,11 +69,7 @@ class Transmitter:
             header = _bounded(header.cut + 2, header.water, header.price + 8)
         assert parts
         header, payload, analogue = parts
-        S[:, :start] = frame.send_header(header._replace(halvings=halvings), mcs)
-        for part in (payload, analogue):
-            S[:, start : start + part.shape[1]] = part
-            start += part.shape[1]
-        return S
+        return [frame.send_header(header._replace(halvings=halvings), mcs), payload, analogue]
 
     def uses_per_pixel(self) -> Tensor:
         """Return where that transmission's analogue values came from, (rows, columns)."""
