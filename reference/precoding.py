@@ -6,8 +6,7 @@ choose is how the beams share the power.
 """
 
 import numpy as np
-from scipy.linalg import svd
-from scipy.optimize import brentq
+import scipy  # which loads each of its packages only when it is used
 
 from .symbols import ComplexArray, RealArray
 
@@ -19,7 +18,7 @@ def beams(H: ComplexArray) -> ComplexArray:
     >>> abs(H @ beams(H)).round(6)
     array([[5., 0.]])
     """
-    V = svd(H)[2].conj().T
+    V = scipy.linalg.svd(H)[2].conj().T
     return np.asarray(V * np.exp(-1j * np.angle(V[0])))
 
 
@@ -54,4 +53,5 @@ def _pour(gains: RealArray, widths: RealArray) -> RealArray:
         return np.where(live, np.maximum(level * widths - 1 / np.where(live, gains, 1), 0), 0)
 
     enough = 2 * np.min((len(gains) + 1 / gains[live]) / widths[live])
-    return powers(brentq(lambda level: powers(level).mean() - 1, 0, enough, xtol=1e-300))
+    level = scipy.optimize.brentq(lambda level: powers(level).mean() - 1, 0, enough, xtol=1e-300)
+    return powers(level)

@@ -14,7 +14,7 @@ from ..link.setting import Setting, Size
 from .base import BuiltInModel
 from .compact_1.model import FirstCompactModel
 
-PHOTO_PIXELS = 96**2
+PHOTO_PIXELS = 80**2
 """From this area on, the photo model does better."""
 
 
