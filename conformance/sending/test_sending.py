@@ -18,7 +18,9 @@ from stjscc.training.data.pictures import read_photo
 
 
 @pytest.fixture
-def photo():
+def photo(monkeypatch):
+    """It goes to the compact model, whose padding and exact power these tests check."""
+    monkeypatch.setattr("stjscc.training.models.shipped.PHOTO_PIXELS", 128**2)
     array = skimage_data.coffee()[100:203, 200:350]
     Image.fromarray(array).save("photo.png")
     return array
