@@ -167,8 +167,10 @@ def test_a_transmitter_that_knows_h_gains(model):
 def test_tiles_give_the_picture_of_one_piece(model, monkeypatch):
     Y, H = hear(model.transmit(PHOTO, Setting(), 13), 13)
     whole = model.receive(Y, H, Setting(), 13, SIZE)
-    monkeypatch.setattr(tiled, "_TILE", 6)
+    monkeypatch.setattr(tiled, "_TILE", 4)
     assert quality(model.receive(Y, H, Setting(), 13, SIZE), whole) > 55
+    Y, H = hear(model.transmit(PHOTO, Setting(), 13), 13)
+    assert quality(model.receive(Y, H, Setting(), 13, SIZE)) > quality(whole) - 0.1
 
 
 def test_side_information_of_any_size_is_coded_without_loss(model):

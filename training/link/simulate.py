@@ -91,7 +91,8 @@ def simulate(
     k, snr_db = S.shape[2], link.snr_db
     uses = k + channel.receiver.overhead(setting, k)
     importance = stream_importance(for_channel(model, channel), setting) if channel.csit else None
-    for draw in [BatchDraws(draws, len(images))] if isinstance(draws, torch.Generator) else draws:
+    draws = [BatchDraws(draws, len(images))] if isinstance(draws, torch.Generator) else [*draws]
+    for number, draw in enumerate(draws, 1):
         met = draw if isinstance(draw, Realisation) else realise(channel, setting, snr_db, k, draw)
         H, known = met.H.to(S), met.known.to(S)
         amplitudes = channel.transmitter.amplitudes(S, known, setting, snr_db, importance)
@@ -105,7 +106,9 @@ def simulate(
                 scale_columns(known, loss[:, None]) if isinstance(loss, Tensor) else known * loss
             )
         H = met.H
-        del met  # its noise is as large as Y
+        del met  # its noise is as large as Y, and so is S
+        if number == len(draws):
+            del S
         received, lost = receive(model, link, Y, known, size)
         yield Reception(received, H, uses, lost)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..beams import deal
-from .levels import ALL_LEVELS, OCTAVE, spread_of, strongest
+from .levels import ALL_LEVELS, OCTAVE, spread_of, strongest, to_levels
 from .streams import Heard, Streams
 
 _AT_A_TIME = 2**18  # blocks
@@ -47,7 +47,7 @@ class Analogue:
     """The values that fit into some channel uses, given the level of every coefficient."""
 
     def __init__(self, levels: Tensor, streams: Streams, uses: int) -> None:
-        self.levels, self.streams = levels.ravel(), streams
+        self.levels, self.streams = levels.view(-1), streams
         self.count = min(streams.capacity(uses), levels.numel() // streams.width * streams.width)
 
     def send(
@@ -63,24 +63,24 @@ class Analogue:
         law = PowerLaw.spending(energy * per_use, np.bincount(bins, squares, 256), sinr, tilt)
         return self.streams.send(alike.mul_(law.amplitude(levels)[..., None]).ravel()), law
 
-    def receive(self, heard: Heard, law: PowerLaw) -> tuple[Tensor, Tensor]:
-        """Return every coefficient's estimate, and its error's spread in half precision."""
+    def receive(self, heard: Heard, law: PowerLaw) -> Tensor:
+        """Return every coefficient's estimate, and lower its level to that of its error."""
         places, levels = self._layout(law.tilt)
         width, slots = self.streams.width, self.streams.code.slots
         estimates = torch.zeros(len(self.levels))
-        errors = (self.levels.half() / OCTAVE).exp2_()
         for start in range(0, len(levels), _AT_A_TIME):
             amplitude = law.amplitude(levels[start : start + _AT_A_TIME])
             part = heard.part(start * slots, len(amplitude) * slots)
             values, variances = self.streams.estimate(part, amplitude)
             some = places[start * width :][: len(values)]
             spread = spread_of(self.levels[some])
-            estimates[some], errors[some] = values * spread, (variances.sqrt_() * spread).half()
-        return estimates, errors
+            estimates[some] = values * spread
+            self.levels[some] = to_levels((variances.sqrt_() * spread).log2_())
+        return estimates
 
     def _layout(self, tilt: int) -> tuple[Tensor, Tensor]:
         """Return the values' places, and the levels that set their power: (blocks, 1 or width)."""
-        places, beams = torch.cat(list(strongest(self.levels, self.count))), self.streams.beams
+        places, beams = strongest(self.levels, self.count), self.streams.beams
         if beams == 1:
             return places, self.levels[places].view(-1, self.streams.width).amax(1, keepdim=True)
         places = deal(places[self.levels[places].argsort(descending=True, stable=True)], beams)

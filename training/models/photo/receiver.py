@@ -35,11 +35,11 @@ def receive(networks: Networks, frame: Frame, heard: Heard) -> Tensor | None:
     levels, means = tiled.predict(side, header)
     quantiser = Quantiser(levels, header.rest)
     analogue = Analogue(levels, frame.analogue, frame.room - start)
-    residuals, errors = analogue.receive(
+    residuals = analogue.receive(
         heard.part(start), PowerLaw(header.slope, header.noise, header.tilt)
     )
     quantiser.restore(residuals, decoder.indices(quantiser.scales))
-    image = tiled.synthesise(residuals.view(levels.shape), means, errors.view(levels.shape), header)
+    image = tiled.synthesise(residuals.view(levels.shape), means, levels, header)
     return resize(image, frame.size)
 
 

@@ -73,8 +73,8 @@ class Streams:
         if not len(values):
             return torch.zeros(self.code.nt, 0, dtype=torch.complex64)
         blocks = functional.pad(values, (0, -len(values) % self.width)).view(-1, self.width)
-        blocks = functional.pad(blocks, (0, 2 * self.code.m - self.width)) * (self._gain / 2**0.5)
-        return fast.encode(self.code, fast.to_symbols(blocks.flatten()))
+        blocks = functional.pad(blocks, (0, 2 * self.code.m - self.width)).mul_(self._gain / 2**0.5)
+        return fast.encode(self.code, torch.view_as_complex(blocks.view(-1, 2)))
 
     def gains(self, H: Tensor, snr_db: float) -> Tensor:
         """Return the SNRs along each block's modes at unit power, for H as `by_use` gives it."""

@@ -1,5 +1,7 @@
 """The networks on a whole picture, a tile at a time. The picture stays on the CPU."""
 
+import math
+from collections import deque
 from collections.abc import Callable
 
 import torch
@@ -12,7 +14,7 @@ from ..patches import Window, tiles
 from .entropy import LARGEST
 from .frame import Header
 from .hyperprior import PREDICTED, REACH, SIDE
-from .levels import to_levels
+from .levels import spread_of, to_levels
 from .networks import Networks
 from .scaling import blocks_of
 from .transform import BLOCK, COEFFICIENTS, to_images, to_planes
@@ -73,7 +75,7 @@ class Tiled:
         errors: Callable[[Window], Tensor],
         header: Header,
     ) -> Tensor:
-        """Return what is left to send, in cuts."""
+        """Overwrite the coefficients with what is left to send, in cuts, and return that."""
         point = header.point(self.device)
 
         def tile(around: Window) -> Tensor:
@@ -81,26 +83,32 @@ class Tiled:
             expected = errors(around).to(self.device)
             return self.networks.encoder(in_cuts, expected, point, self.basis) - means(around)
 
-        return self._fill(torch.empty_like(coefficients), tile, _REFINER_REACH)
+        return self._fill(coefficients, tile, _REFINER_REACH)
 
     def synthesise(
-        self, residuals: Tensor, means: Callable[[Window], Tensor], errors: Tensor, header: Header
+        self, residuals: Tensor, means: Callable[[Window], Tensor], levels: Tensor, header: Header
     ) -> Tensor:
-        """Return the image for estimates of those."""
+        """Return the image for estimates of those, whose errors have these levels."""
         point = header.point(self.device)
         image = torch.empty(1, 3, *(BLOCK * n for n in self.grid))
         for tile, around, inside in tiles(self.grid, _TILE, _REFINER_REACH):
             estimate = residuals[:, *around].to(self.device) + means(around)
-            refined = self.networks.decoder(
-                estimate, errors[:, *around].to(estimate), point, self.basis
-            )
+            errors = spread_of(levels[:, *around].to(self.device))
+            refined = self.networks.decoder(estimate, errors, point, self.basis)
             planes = self.basis.synthesise(refined * point.log_cut.exp2())
             image[:, :, *_in_pixels(tile)] = to_images(planes[:, :, *_in_pixels(inside)])
         return image[..., : self.size[0], : self.size[1]]
 
     def _fill(self, out: Tensor, network: Callable[[Window], Tensor], reach: int) -> Tensor:
+        """Write each tile once its neighbours are done, so that the network may read `out`."""
+        waiting: deque[tuple[Window, Tensor]] = deque()
         for tile, around, inside in tiles(self.grid, _TILE, reach):
-            out[:, *tile] = network(around)[:, *inside]
+            waiting.append((tile, network(around)[:, *inside]))
+            if len(waiting) > math.ceil(self.grid[1] / _TILE) + 1:
+                tile, result = waiting.popleft()
+                out[:, *tile] = result
+        for tile, result in waiting:
+            out[:, *tile] = result
         return out
 
 

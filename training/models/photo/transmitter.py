@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...digital import MCS, Mcs
+from ...link.setting import Size
 from ..patches import Window
 from . import entropy
 from .analogue import Analogue
@@ -37,9 +38,9 @@ class Transmitter:
 
     def __init__(self, networks: Networks, frame: Frame, outlook: Outlook, image: Tensor) -> None:
         self.networks, self.frame, self.outlook = networks, frame, outlook
-        self.image, self.tiled = image, Tiled(networks, frame.size)
-        self.coefficients = self.tiled.analyse(image)
+        self.image = image
         self.values: Analogue | None = None
+        self._analyse(frame.size)
 
     def transmit(self) -> Tensor:
         """Return the (Nt, k) samples."""
@@ -59,14 +60,14 @@ class Transmitter:
         (header, is_coarse), halvings = self._search(uses, energy), 0
         while is_coarse and max(self.tiled.grid) > 2:
             halvings += 1
-            self.tiled = Tiled(self.networks, halved(frame.size, halvings))
-            self.coefficients = self.tiled.analyse(resize(self.image, self.tiled.size))
+            self._analyse(halved(frame.size, halvings))
             header, is_coarse = self._search(uses, energy)
         # If the bits do not fit, make them dearer. In the end there are none, and that fits.
         for attempt in range(5, -1, -1):
             if parts := self._encode(header, uses, energy, has_bits=attempt > 0):
                 break
             header = _bounded(header.cut + 2, header.water, header.price + 8)
+            self._analyse(self.tiled.size)  # the attempt may have overwritten the coefficients
         assert parts
         header, payload, analogue = parts
         return [frame.send_header(header._replace(halvings=halvings), mcs), payload, analogue]
@@ -74,11 +75,16 @@ class Transmitter:
     def uses_per_pixel(self) -> Tensor:
         """Return where that transmission's analogue values came from, (rows, columns)."""
         counts = torch.zeros(math.prod(self.tiled.grid))
-        for places in strongest(self.values.levels, self.values.count) if self.values else ():
+        if self.values:
+            places = strongest(self.values.levels, self.values.count)
             counts += torch.bincount(places // COEFFICIENTS, minlength=len(counts))
         pixels = math.prod(self.frame.size) / math.prod(self.tiled.size) * BLOCK**2
         uses = counts.view(1, 1, *self.tiled.grid) / (self.outlook.values_per_use * pixels)
         return functional.interpolate(uses, blocks_of(self.frame.size))[0, 0]
+
+    def _analyse(self, size: Size) -> None:
+        self.tiled = Tiled(self.networks, size)
+        self.coefficients = self.tiled.analyse(resize(self.image, size))
 
     def _search(self, uses: int, energy: float) -> tuple[Header, bool]:
         """Find the operating point at which the picture fills the link, on a sample of it.
@@ -144,9 +150,9 @@ class Transmitter:
         energy -= float(digital.abs().square().sum()) / len(digital)
         if energy <= 0:
             return None
-        del self.coefficients
         self.values = Analogue(levels, frame.analogue, uses - digital.shape[1])
         analogue, law = self.values.send(residuals, energy, self.outlook.sinr, self.outlook.tilt)
+        del self.coefficients
         header = header._replace(
             mcs=best.mcs, boost=round(4 * best.boost_db), size=len(payload), **vars(law)
         )
