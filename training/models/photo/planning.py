@@ -22,6 +22,7 @@ from .streams import Streams, by_use
 _WATERS = np.exp2(np.arange(-9, 0, 1 / 8))
 _BOOSTS_DB = (-6, 9)  # of the bits' power over the mean
 _FLOOR_DB = -4.5  # after combining; bits that survive still deeper fades take too much of the link
+_CHEAP_DB = 2.0  # down to here, they can be protected beyond need at little cost
 _CODE_MARGIN_DB = 0.3  # beyond the SNR at which one code block in 1,000 fails
 
 
@@ -66,7 +67,7 @@ class Outlook:
         # Bits survive 99 fades in 100, unless that is too dear. Where it is cheap they also
         # survive a mean SNR far below the agreed one, which a fading link makes likely.
         reliable = max(faded, min(_FLOOR_DB, median - 8))
-        reliable = min(reliable, max(0, median - min(13, 2.3 * (median - faded))))
+        reliable = min(reliable, max(_CHEAP_DB, median - min(13, 2.3 * (median - faded))))
         per_use = analogue.width / analogue.code.slots
         return cls(sinr, per_use, reliable - _CODE_MARGIN_DB, float(protected.code.rate), tilt)
 
