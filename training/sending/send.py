@@ -1,6 +1,7 @@
 """Send one photo through a drawn channel. Memory stays a small multiple of the photo's."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from torch import Tensor, nn
 
@@ -16,6 +17,8 @@ from ..link.snr import check_snr
 from ..models.card import card_of
 from ..models.selection import choose
 from ..models.weights import load
+
+_shipped = cache(load)  # loading takes a quarter of the time of a photo
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def send(
         seed: Of the channel and the noise. With the same antennas, it gives the same channel.
     """
     snr_db = check_snr(snr_db)
-    model = load() if model is None else model
+    model = _shipped() if model is None else model
     pixels, device = as_pixels(image)[None], device_of(model)
     draws = SeededDraws(seed, range(1), device=device)
     with inference(model):
