@@ -50,13 +50,16 @@ class Analogue:
         self.levels, self.streams = levels.view(-1), streams
         self.count = min(streams.capacity(uses), levels.numel() // streams.width * streams.width)
 
+    def pick(self, residuals: Tensor, tilt: int) -> tuple[Tensor, Tensor]:
+        """Return the values at unit variance, and the levels that set their power."""
+        places, levels = self._layout(tilt)
+        spread = spread_of(self.levels.index_select(0, places))
+        return torch.div(residuals.view(-1).index_select(0, places), spread, out=spread), levels
+
     def send(
-        self, residuals: Tensor, energy: float, sinr: float, tilt: int
+        self, values: Tensor, levels: Tensor, energy: float, sinr: float, tilt: int
     ) -> tuple[Tensor, PowerLaw]:
         """Return samples that take `energy`, counted in uses at unit power, and their power law."""
-        places, levels = self._layout(tilt)
-        values = residuals.ravel()[places].div_(spread_of(self.levels[places]))
-        del places
         alike = values.view(*levels.shape, -1)
         bins, squares = levels.ravel().short() + 128, alike.square().sum(2).ravel()
         per_use = self.streams.width / self.streams.code.slots
@@ -81,9 +84,10 @@ class Analogue:
     def _layout(self, tilt: int) -> tuple[Tensor, Tensor]:
         """Return the values' places, and the levels that set their power: (blocks, 1 or width)."""
         places, beams = strongest(self.levels, self.count), self.streams.beams
+        levels = self.levels.index_select(0, places)
         if beams == 1:
-            return places, self.levels[places].view(-1, self.streams.width).amax(1, keepdim=True)
-        places = deal(places[self.levels[places].argsort(descending=True, stable=True)], beams)
+            return places, levels.view(-1, self.streams.width).amax(1, keepdim=True)
+        places = deal(places[levels.argsort(descending=True, stable=True)], beams)
         offsets = (torch.arange(2 * beams) // 2 * tilt // (beams - 1) - tilt // 4).short()
         tilted = self.levels[places].view(-1, 2 * beams) + offsets
         return places, tilted.clamp_(-128, 127).to(torch.int8)

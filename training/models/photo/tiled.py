@@ -17,7 +17,7 @@ from .hyperprior import PREDICTED, REACH, SIDE
 from .levels import spread_of, to_levels
 from .networks import Networks
 from .scaling import blocks_of
-from .transform import BLOCK, COEFFICIENTS, to_images, to_planes
+from .transform import BLOCK, COEFFICIENTS, as_blocks, to_images, to_planes
 
 _TILE = 48  # blocks a side
 _REFINER_REACH = 2  # blocks; what lies further has no visible effect
@@ -88,15 +88,21 @@ class Tiled:
     def synthesise(
         self, residuals: Tensor, means: Callable[[Window], Tensor], levels: Tensor, header: Header
     ) -> Tensor:
-        """Return the image for estimates of those, whose errors have these levels."""
+        """Return the image for estimates of those, whose errors have these levels.
+
+        It takes over their memory: a row of blocks has as many coefficients as its pixels' values.
+        """
         point = header.point(self.device)
-        image = torch.empty(1, 3, *(BLOCK * n for n in self.grid))
-        for tile, around, inside in tiles(self.grid, _TILE, _REFINER_REACH):
+
+        def tile(around: Window) -> Tensor:
             estimate = residuals[:, *around].to(self.device) + means(around)
             errors = spread_of(levels[:, *around].to(self.device))
             refined = self.networks.decoder(estimate, errors, point, self.basis)
-            planes = self.basis.synthesise(refined * point.log_cut.exp2())
-            image[:, :, *_in_pixels(tile)] = to_images(planes[:, :, *_in_pixels(inside)])
+            return as_blocks(to_images(self.basis.synthesise(refined * point.log_cut.exp2())))
+
+        for row in self._fill(residuals, tile, _REFINER_REACH)[0]:
+            row.view(-1).copy_(row.view(-1, 3, BLOCK, BLOCK).permute(2, 0, 3, 1).flatten())
+        image = residuals.view(1, BLOCK * self.grid[0], -1, 3).permute(0, 3, 1, 2)
         return image[..., : self.size[0], : self.size[1]]
 
     def _fill(self, out: Tensor, network: Callable[[Window], Tensor], reach: int) -> Tensor:

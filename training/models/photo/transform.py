@@ -33,9 +33,7 @@ class Basis(NamedTuple):
     def analyse(self, planes: Tensor) -> Tensor:
         """Turn (B, 3, H, W) planes into (B, H / 16, W / 16, 768) coefficients."""
         with torch.autocast(planes.device.type, enabled=False):
-            planes = _by_blocks(self.within, _lap(self.across, planes))
-        blocks = planes.unflatten(3, (-1, BLOCK)).unflatten(2, (-1, BLOCK))
-        return blocks.permute(0, 2, 4, 1, 3, 5).flatten(3)
+            return as_blocks(_by_blocks(self.within, _lap(self.across, planes)))
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         """Undo `analyse`."""
@@ -59,6 +57,12 @@ class LappedTransform(nn.Module):
             eye = torch.eye(BLOCK, device=skew.device)
             across, within = (2 * torch.linalg.inv_ex(eye - skew)[0] - eye) @ self.cosines
             return Basis(self.cosines.T @ across, within)
+
+
+def as_blocks(planes: Tensor) -> Tensor:
+    """Turn (B, 3, H, W) into (B, H / 16, W / 16, 768)."""
+    blocks = planes.unflatten(3, (-1, BLOCK)).unflatten(2, (-1, BLOCK))
+    return blocks.permute(0, 2, 4, 1, 3, 5).flatten(3)
 
 
 def to_planes(images: Tensor) -> Tensor:

@@ -151,8 +151,9 @@ class Transmitter:
         if energy <= 0:
             return None
         self.values = Analogue(levels, frame.analogue, uses - digital.shape[1])
-        analogue, law = self.values.send(residuals, energy, self.outlook.sinr, self.outlook.tilt)
-        del self.coefficients
+        picked = self.values.pick(residuals, self.outlook.tilt)
+        del residuals, self.coefficients
+        analogue, law = self.values.send(*picked, energy, self.outlook.sinr, self.outlook.tilt)
         header = header._replace(
             mcs=best.mcs, boost=round(4 * best.boost_db), size=len(payload), **vars(law)
         )
