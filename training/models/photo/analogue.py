@@ -53,8 +53,10 @@ class Analogue:
     def pick(self, residuals: Tensor, tilt: int) -> tuple[Tensor, Tensor]:
         """Return the values at unit variance, and the levels that set their power."""
         places, levels = self._layout(tilt)
-        spread = spread_of(self.levels.index_select(0, places))
-        return torch.div(residuals.view(-1).index_select(0, places), spread, out=spread), levels
+        values = residuals.view(-1).index_select(0, places)
+        for some, there in zip(values.split(_AT_A_TIME), places.split(_AT_A_TIME), strict=True):
+            some /= spread_of(self.levels[there])
+        return values, levels
 
     def send(
         self, values: Tensor, levels: Tensor, energy: float, sinr: float, tilt: int

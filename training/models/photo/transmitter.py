@@ -144,15 +144,15 @@ class Transmitter:
                 self.networks.context, side, conditions, indices, quantiser.scales
             )
         mcs = MCS[best.mcs]
-        if frame.uses(len(payload), mcs) > uses:
+        if (left := uses - frame.uses(len(payload), mcs)) < 0:
             return None
+        self.values = Analogue(levels, frame.analogue, left)
+        picked = self.values.pick(residuals, self.outlook.tilt)
+        del residuals, self.coefficients
         digital = frame.send_bytes(payload, mcs, best.boost_db)
         energy -= float(digital.abs().square().sum()) / len(digital)
         if energy <= 0:
             return None
-        self.values = Analogue(levels, frame.analogue, uses - digital.shape[1])
-        picked = self.values.pick(residuals, self.outlook.tilt)
-        del residuals, self.coefficients
         analogue, law = self.values.send(*picked, energy, self.outlook.sinr, self.outlook.tilt)
         header = header._replace(
             mcs=best.mcs, boost=round(4 * best.boost_db), size=len(payload), **vars(law)
