@@ -21,7 +21,7 @@ def to_levels(log_spread: Tensor) -> Tensor:
 
 def spread_of(levels: Tensor) -> Tensor:
     """Undo that, in float32."""
-    return levels.to(torch.float32, copy=True).div_(OCTAVE).exp2_()
+    return (levels.float() / OCTAVE).exp2_()
 
 
 def histogram(levels: Tensor) -> NDArray[np.int64]:

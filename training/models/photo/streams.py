@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from .... import fast
 from ....fast._real import transform_in_turn
+from ....fast.symbols import view_symbols
 from ....reference import Code, get_code
 from ...link.channel import Channel
 from ...link.setting import Setting
@@ -74,7 +75,7 @@ class Streams:
             return torch.zeros(self.code.nt, 0, dtype=torch.complex64)
         blocks = functional.pad(values, (0, -len(values) % self.width)).view(-1, self.width)
         blocks = functional.pad(blocks, (0, 2 * self.code.m - self.width)).mul_(self._gain / 2**0.5)
-        return fast.encode(self.code, torch.view_as_complex(blocks.view(-1, 2)))
+        return fast.encode(self.code, view_symbols(blocks.flatten()))
 
     def gains(self, H: Tensor, snr_db: float) -> Tensor:
         """Return the SNRs along each block's modes at unit power, for H as `by_use` gives it."""
