@@ -57,8 +57,9 @@ def compiled(layers: list[nn.Module]) -> Iterator[None]:
     builder = logging.getLogger("torch.utils.cpp_extension")
     builder.addFilter(_is_news)
     try:
-        with warnings.catch_warnings():  # the compiler's notes to its own developers
-            warnings.filterwarnings("ignore", module=r"torch\._(inductor|dynamo)")
+        # For several processes it would cut a graph in pieces, which fails on writes to a view.
+        with torch._dynamo.config.patch(optimize_ddp=False), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"torch\._(inductor|dynamo)")  # not for users
             yield
     finally:
         builder.removeFilter(_is_news)
