@@ -76,9 +76,11 @@ class Processes:
         """Return this process's part of a batch."""
         return batch[self.rank :: self.size]
 
-    def averaging(self, module: nn.Module) -> nn.Module:
+    def averaging(self, module: nn.Module, *, buffers_change: bool) -> nn.Module:
         """Wrap a module so that its backward pass leaves everyone's mean gradient."""
         if self.size == 1:
             return module
         # A step uses one setting's head, and not the others.
-        return DistributedDataParallel(module, find_unused_parameters=True)
+        shared = DistributedDataParallel(module, find_unused_parameters=True)
+        shared.broadcast_buffers = buffers_change  # or else tables would be sent at every step
+        return shared

@@ -156,7 +156,8 @@ class Trainer:
         with deferred_interrupts() as interrupts, ExitStack() as compilation:
             if compile and self.compilable:
                 self._compile(compilation)
-            self.forward = self.processes.averaging(self.end_to_end)
+            is_link = isinstance(self.end_to_end, EndToEnd)  # a surrogate's buffers are constant
+            self.forward = self.processes.averaging(self.end_to_end, buffers_change=is_link)
             mark, interrupted = time.monotonic(), 0.0
             while self.done < 1 and not interrupted:
                 stage = self.config.stage(log.step, log.seconds)
