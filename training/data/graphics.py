@@ -12,14 +12,14 @@ _LETTERS = list(
 )
 
 
-def draw_graphics(count: int, side: int, seed: int = 0) -> Tensor:
+def draw_graphics(count: int, side: int, seed: int = 0, fewest_shapes: int = 1) -> Tensor:
     """Return 8-bit (count, 3, side, side) pictures, the same ones for the same seed."""
     rng = np.random.default_rng(seed)
-    pictures = np.array([np.asarray(_draw(side, rng)) for _ in range(count)], np.uint8)
+    pictures = np.array([_draw(side, fewest_shapes, rng) for _ in range(count)], np.uint8)
     return torch.from_numpy(pictures.reshape(count, side, side, 3)).permute(0, 3, 1, 2)
 
 
-def _draw(side: int, rng: np.random.Generator) -> Image.Image:
+def _draw(side: int, fewest_shapes: int, rng: np.random.Generator) -> Image.Image:
     def colour() -> tuple[int, ...]:
         grey, saturated = (
             [rng.choice([0, 30, 128, 235, 255, 255])] * 3,
@@ -31,7 +31,7 @@ def _draw(side: int, rng: np.random.Generator) -> Image.Image:
     size = side * scale
     image = Image.new("RGB", (size, size), colour())
     pen = ImageDraw.Draw(image)
-    for _ in range(rng.integers(1, 7)):
+    for _ in range(rng.integers(fewest_shapes, 7)):
         (left, right), (top, bottom) = np.sort(
             rng.integers(-size // 4, size * 5 // 4, (2, 2))
         ).tolist()

@@ -150,9 +150,9 @@ def load_dataset(dataset: Dataset[Any], photos: Data | None) -> TrainingData:
 
 
 def load_with_graphics(data: Data, photos: Data | None) -> TrainingData:
-    """Load the same, and make one image in forty a drawing."""
+    """Load the same, and make one image in thirty a drawing, or one flat colour."""
     loaded = load_training_data(data, photos)
-    drawn = draw_graphics(len(loaded.train) // 39, CROP)
+    drawn = draw_graphics(len(loaded.train) // 29, CROP, fewest_shapes=0)
     return replace(loaded, train=torch.cat([loaded.train, drawn]))
 
 

@@ -117,7 +117,7 @@ def loader(
 
 
 class TurnedBatches(Batches):
-    """Photos are few, so they are also turned, and some have their red and blue exchanged."""
+    """For many epochs: images are also turned, and some have their red and blue exchanged."""
 
     def __getitem__(self, step: int) -> Tensor:
         turns, colours = np.random.default_rng((self.seed, step, 1)).integers(4, size=2)

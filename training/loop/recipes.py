@@ -17,7 +17,7 @@ from ..models.compact.any_link import ENVELOPE, AnyLink, training_links
 from ..models.compact.model import CompactModel
 from ..models.photo.model import ENVELOPE as PHOTO_ENVELOPE
 from ..models.photo.model import PhotoModel
-from .batches import Batches, PhotoBatches
+from .batches import Batches, PhotoBatches, TurnedBatches
 from .losses import floored_log
 from .muon import Muon
 from .own import Parts
@@ -169,6 +169,7 @@ class BudgetRecipe(Recipe):
 class AnyLinkRecipe(BudgetRecipe):
     """The same for a compact model on every link, with a run's own settings the most often."""
 
+    batches = TurnedBatches
     load = staticmethod(load_with_graphics)
     envelope = ENVELOPE
 

@@ -138,7 +138,7 @@ class AnyLink(nn.Module):
         received = self.network.decode(equalised, covariance, link, count, unfolded=unfolded)
 
         mse = (received - images).square().mean((1, 2, 3))
-        log_mse = (mse + 1e-6).log()  # the floor is about the error of rounding to 8 bits
+        log_mse = (mse + 1e-5).log()  # with a floor, or flat drawings would rule the gradient
         weights = (is_sent(count, errors.shape[3]) / (4 * count)).expand_as(errors)
         miss = self.network.forecast(link, errors.flatten(1), weights.flatten(1)) - log_mse.detach()
         return log_mse + 0.02 * miss.square(), mse

@@ -49,8 +49,8 @@ class Folding(nn.Module):
     def gains(self, link: Tensor, count: Tensor, length: int) -> Tensor:
         """Return how hard each slot is driven, (B, 1, 1, slots + 1). The last is for no slot."""
         slot, link = torch.arange(SLOTS, device=link.device), link[:, None, None]
-        # It starts from about 18 dB after combining, on a quarter of the values.
-        usual = 5 * link[..., :1] - 2.5 - 12 * (slot / count - 0.1).clamp(min=0)
+        # It starts from about 19 dB after combining, on a quarter of the values.
+        usual = 8 * link[..., :1] - 5 - 12 * (slot / count - 0.1).clamp(min=0)
         fits = (2 * slot < count) & (count + 2 * slot + 1 < length)
         gains = 2 * (usual + 2 * self.gate(link).to(link.dtype)).sigmoid() * fits
         return nn.functional.pad(gains, (0, 1))
