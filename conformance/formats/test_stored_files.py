@@ -22,16 +22,19 @@ STORED = Path(__file__).parents[1] / "stored" / "format-1"
 @pytest.mark.parametrize(
     ("weights", "setting"),
     [
-        ("run", Setting("alamouti")),
-        ("run", Setting("multiplexing")),
-        ("joined.safetensors", Setting("learned", rate="3/2")),
-        ("paper.safetensors", Setting("multiplexing")),
+        ("format-1/run", Setting("alamouti")),
+        ("format-1/run", Setting("multiplexing")),
+        ("format-1/joined.safetensors", Setting("learned", rate="3/2")),
+        ("format-1/paper.safetensors", Setting("multiplexing")),
+        ("format-2/run", Setting("alamouti")),
+        ("format-2/run", Setting("multiplexing")),
     ],
     ids=str,
 )
 def test_stored_weights_give_the_stored_output(weights, setting, device):
-    stored = safetensors.torch.load_file(STORED / "signals.safetensors", device)
-    model, scheme = stjscc.load(STORED / weights).to(device), setting.name
+    weights = STORED.parent / weights
+    stored = safetensors.torch.load_file(weights.parent / "signals.safetensors", device)
+    model, scheme = stjscc.load(weights).to(device), setting.name
     kind = model.name.removesuffix("-1")
     H, noise = torch.view_as_complex(stored["H"]), torch.view_as_complex(stored["noise"])
     with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
@@ -41,8 +44,10 @@ def test_stored_weights_give_the_stored_output(weights, setting, device):
         torch.testing.assert_close(got, stored[f"{kind}/{scheme}/{name}"], atol=1e-3, rtol=0)
 
 
-def test_a_stored_run_opens_and_goes_on(tmp_path):
-    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("version", ["format-1", "format-2"])
+def test_a_stored_run_opens_and_goes_on(version, tmp_path):
+    folder = shutil.copytree(STORED.parent / version / "run", tmp_path / "run")
     result = Result.load(folder / "validation-alamouti-2x2-1_8.json")
     assert (result.setting, result.split, len(result.points)) == (Setting(), "validation", 5)
     *_, before, after = stjscc.train("compact", out=folder, resume=True, steps=201).metrics
