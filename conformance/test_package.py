@@ -68,9 +68,11 @@ def test_the_manuals_links_lead_somewhere():
                 )
 
 
-def test_the_manuals_configuration_has_the_papers_settings():
-    config = Config.load(ROOT / "docs/shipped/compact.json")
+def test_the_manuals_configuration_is_that_of_the_weights_for_every_link():
+    config, model = Config.load(ROOT / "docs/shipped/compact.json"), stjscc.load("shipped:any-link")
+    assert config.coverage == model.trained_for
     assert config.coverage.keys() == stjscc.load().trained_for.keys()
+    assert config.model.options.items() <= model.options.items()
 
 
 def test_the_core_takes_only_codes_from_the_reference():

@@ -1,5 +1,6 @@
 """What the model card promises of the shipped weights, as far as it shows without CIFAR-10."""
 
+from fractions import Fraction
 from itertools import pairwise
 
 import pytest
@@ -19,6 +20,11 @@ SCHEMES = [s for s in learned_curves() if s.nr == 1]
 @pytest.fixture(scope="module")
 def model():
     return stjscc.load("shipped:compact")
+
+
+@pytest.fixture(scope="module")
+def any_link():
+    return stjscc.load("shipped:any-link")
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +101,32 @@ def test_a_photo_has_no_colour_cast_and_no_seams(model):
     assert error.mean((1, 2)).abs().max() < 1
     steps = error.diff(dim=2).square().mean((0, 1))
     assert steps[31::32].mean() < 1.25 * steps[15::32].mean()  # between windows, and within them
+
+
+def psnrs(model, setting, images, snrs, **options):
+    result = stjscc.evaluate(model, setting, images, snrs, structural=False, **options)
+    return list(result.curve.values())
+
+
+@pytest.mark.parametrize("scheme", ["alamouti", "multiplexing"])
+def test_for_every_link_quality_rises_with_the_ratio_and_the_snr(scheme, any_link, images):
+    by_snr = psnrs(any_link, Setting(scheme), images, range(-5, 26, 5))
+    assert all(a < b for a, b in pairwise(by_snr))
+    settings = (Setting(scheme, ratio=Fraction(n, 48)) for n in range(2, 13))
+    assert all(a < b for a, b in pairwise(psnrs(any_link, s, images, 13) for s in settings))
+
+
+def test_for_every_link_three_streams_are_separated(any_link, model, images):
+    three, one = Setting("multiplexing", 3, 4), Setting("ostbc-3/4", 3, 4)
+    (ours,), (diversity,) = (psnrs(any_link, setting, images, 13) for setting in (three, one))
+    assert ours > max(diversity, *psnrs(model, three, images, 13)) + 1
+
+
+def test_for_every_link_saturated_colours_do_far_better(any_link, model):
+    colours = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 3)[1:-1]
+    flat = colours[..., None, None].expand(-1, -1, 32, 32)
+    ours, theirs = (
+        stjscc.evaluate(each, Setting(), flat, 13, structural=False).points[0].per_image["mse"]
+        for each in (any_link, model)
+    )
+    assert (10 * ours < theirs).all()

@@ -50,8 +50,8 @@ def evaluate(
     Whatever the setting leaves out is taken from the weights.
 
     Args:
-        weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
-            shipped model that suits each picture]
+        weights: A run folder, a weights file, shipped:compact, shipped:any-link or shipped:photo.
+            [default: the shipped model that suits each picture]
         snr: The channel's SNRs in dB. [default: five across the range trained for]
         assumed_snr: Tell the networks this SNR, whatever the channel's is.
         draws: Channel draws for each image.

@@ -43,8 +43,8 @@ def send(
     Args:
         image: A picture file.
         out: The received picture, in a format that adds no loss: .png, .tif, .bmp or .webp.
-        weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
-            shipped model that suits the picture]
+        weights: A run folder, a weights file, shipped:compact, shipped:any-link or shipped:photo.
+            [default: the shipped model that suits the picture]
         snr: The mean SNR in dB. [default: the middle of the range trained for]
         seed: Of the channel and the noise.
         compare: Also draw the photo's middle, by each scheme for these antennas, in this picture,
@@ -106,8 +106,8 @@ def transmit(
         image: A picture file.
         out: The frame as .sigmf-meta, or raw as .cf32 or .ci16: a file for each antenna.
             A .npz gets S, (Nt, k) at unit mean power, and what the receiver must know.
-        weights: A run folder, a weights file, shipped:compact or shipped:photo. [default: the
-            shipped model that suits the picture]
+        weights: A run folder, a weights file, shipped:compact, shipped:any-link or shipped:photo.
+            [default: the shipped model that suits the picture]
         snr: The mean SNR to code for, in dB. [default: the middle of the range trained for]
         device: cpu, cuda or cuda:N. [default: cuda if there is one]
     """

@@ -32,7 +32,7 @@ FORMAT = 2
 FILE_NAME = "weights.safetensors"
 SHIPPED = {
     f"shipped:{name}": Path(__file__).parent / folder / "shipped.safetensors"
-    for name, folder in (("compact", "compact_1"), ("photo", "photo"))
+    for name, folder in (("compact", "compact_1"), ("photo", "photo"), ("any-link", "compact"))
 }
 MODELS: dict[str, type[BuiltInModel]] = {
     model.name: model for model in (CompactModel, FirstCompactModel, PaperModel, PhotoModel)
@@ -192,8 +192,9 @@ def load(path: StrPath | None = None, model: nn.Module | None = None) -> nn.Modu
     """Open weights, ready for inference. No code in the file is ever run.
 
     Args:
-        path: A run folder, a weights file, `"shipped:compact"` or `"shipped:photo"`. The default,
-            `"shipped"`, takes each picture to the one of those two that suits its size.
+        path: A run folder, a weights file, `"shipped:any-link"`, `"shipped:compact"` or
+            `"shipped:photo"`. The default, `"shipped"`, takes each picture to the one of the last
+            two that suits its size.
         model: For weights of your own class, an instance to load them into.
     """
     file, is_both = locate(path), resolve(path) == "shipped"
