@@ -103,8 +103,8 @@ def test_a_photo_has_no_colour_cast_and_no_seams(model):
     assert steps[31::32].mean() < 1.25 * steps[15::32].mean()  # between windows, and within them
 
 
-def psnrs(model, setting, images, snrs, **options):
-    result = stjscc.evaluate(model, setting, images, snrs, structural=False, **options)
+def psnrs(model, setting, images, snrs):
+    result = stjscc.evaluate(model, setting, images, snrs, structural=False)
     return list(result.curve.values())
 
 
