@@ -16,6 +16,7 @@ from stjscc.training.models.compact.any_link import AnyLink, training_links
 from stjscc.training.models.compact.network import Network
 
 LINKS = [
+    (Setting("multiplexing", ratio="5/48"), Channel()),
     (Setting("ostbc-3/4", 3, 1), Channel()),
     (Setting("multiplexing", 3, 2), Channel(correlation=0.5)),
     (Setting("golden", ratio="1/24"), Channel(fading="fast")),
@@ -28,8 +29,8 @@ def test_the_decoder_gets_what_the_real_link_gives_it(setting, channel, device, 
     model = randomized(CompactModel(setting, 32, 1, 1)).to(device)
     images, values = torch.rand(1, 3, 8, 8, device=device).expand(600, -1, -1, -1), []
 
-    def decode(self, equalised, covariance, link, count, **more):
-        variances = covariance.diagonal(dim1=4, dim2=5).flatten(3)
+    def decode(self, equalised, covariance, link, count, surplus=1):
+        variances = covariance.diagonal().expand_as(equalised)
         grids = (each[..., : setting.values_per_patch] for each in (equalised, variances))
         values.append([link[0], *(f(g, 0) for g in grids for f in (torch.mean, torch.std))])
         return images.clone()

@@ -77,11 +77,13 @@ def by_bands(layer: Callable[..., Tensor], *grids: Tensor) -> Tensor:
 
 
 def in_turn(items: Tensor, grid: Size, count: int) -> Tensor:
-    """Go round and round (B, n, ...) items, and give each patch the next `count`."""
+    """Go round and round (B, n, ...) items, and give each patch the next `count`.
+
+    If all patches get the same, the grid that is returned has only one.
+    """
     rows, columns = grid if count % items.shape[1] else (1, 1)
     places = torch.arange(rows * columns * count, device=items.device) % items.shape[1]
-    taken = items[:, places.view(rows, columns, count)]
-    return taken.expand(-1, *grid, *taken.shape[3:])
+    return items[:, places.view(rows, columns, count)]
 
 
 def fill_by_tiles(

@@ -13,13 +13,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ....fast._real import transform
 from ...link.channel import RAYLEIGH, Channel
 from ...link.grid import PATCH
 from ...link.setting import Coverage, Setting
 from ..beams import beams
 from ..card import Envelope
+from .covariance import Covariance, fit
+from .layering import Layering, has_whole_blocks, layering
 from .link_features import describe, link_features, modes
-from .network import Network, is_sent, mean_of, times
+from .network import Network, is_sent
 
 ENVELOPE = Envelope((Fraction(1, 24), Fraction(1, 4)), (-5, 25))
 
@@ -32,7 +35,8 @@ Links = list[tuple[Setting, Channel, tuple[float, float], float]]
 _DRAWS = 2000  # for each link
 _BLOCK = 2 * MOST_COUPLED
 _GROUP = 24  # values, which is a whole number of blocks of any such size
-_OWN_SHARE, _AWGN_SHARE = 0.4, 0.15
+_OWN_SHARE, _AWGN_SHARE = 0.5, 0.15
+_CPU = torch.device("cpu")
 
 
 def training_links(coverage: Coverage, channel: Channel, length: int) -> Links:
@@ -62,12 +66,6 @@ def training_links(coverage: Coverage, channel: Channel, length: int) -> Links:
     return links
 
 
-def has_whole_blocks(setting: Setting) -> bool:
-    """Say whether values that interfere always belong to one patch."""
-    code = setting.code
-    return setting.has_grid and (code.is_orthogonal or setting.values_per_patch % (2 * code.m) == 0)
-
-
 def _families() -> Iterator[tuple[Setting, Channel]]:
     """Yield links without their ratios. Those that come twice get twice the images."""
     fast = Channel(fading="fast")
@@ -91,6 +89,7 @@ class AnyLink(nn.Module):
         super().__init__()
         self.network = network
         families: dict[tuple[Setting, Channel], int] = {}
+        layerings: dict[Layering, int] = {}
         rows = []
         for setting, channel, snrs, _ in links:
             family = families.setdefault(
@@ -98,13 +97,14 @@ class AnyLink(nn.Module):
             )
             if 2 * setting.code.m > _BLOCK and not setting.code.is_orthogonal:
                 raise ValueError(f"{setting} couples more than {MOST_COUPLED} symbols.")
-            rows.append([family, setting.values_per_patch, *snrs])
+            layers = layerings.setdefault(layering(setting, channel, _CPU), len(layerings))
+            rows.append([family, setting.values_per_patch, layers, *snrs])
         gains, directions, statistics, shapes = [], [], [], []
         for setting, channel in families:
-            found, spread = modes(setting, channel), beams(setting, channel)
+            found = modes(setting, channel)
             draws, blocks, size = found.gains.shape
-            statistics.append(describe(found.gains, spread))
-            shapes.append([min(draws, _DRAWS // blocks), blocks, size, spread])
+            statistics.append(describe(found.gains, beams(setting, channel)))
+            shapes.append([min(draws, _DRAWS // blocks), blocks, size])
             gains.append(_padded(found.gains, _DRAWS, _BLOCK))
             directions.append(_padded(found.directions, _DRAWS, _BLOCK, _BLOCK))
         self.links = nn.Buffer(torch.tensor(rows).float())
@@ -112,6 +112,13 @@ class AnyLink(nn.Module):
         self.gains, self.directions = nn.Buffer(torch.cat(gains)), nn.Buffer(torch.cat(directions))
         self.statistics = nn.Buffer(torch.stack(statistics))
         self.shapes = nn.Buffer(torch.tensor(shapes))
+        orders, rotations = zip(
+            *(_in_groups(each, network.length) for each in layerings), strict=True
+        )
+        self.orders, self.rotations = (
+            nn.Buffer(torch.stack(orders)),
+            nn.Buffer(torch.stack(rotations)),
+        )
 
     def draw(self, images: Tensor, generator: torch.Generator) -> list[Tensor]:
         """Return each image's link, and all else that is random in a training step."""
@@ -126,16 +133,14 @@ class AnyLink(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Return each image's objective and its mean squared error."""
         family, count = links[:, 0].long(), links[:, 1].long().view(-1, 1, 1, 1)
-        snr_db, statistics = links[:, 2].lerp(links[:, 3], uniform[:, 0]), self.statistics[family]
+        snr_db, statistics = links[:, 3].lerp(links[:, 4], uniform[:, 0]), self.statistics[family]
         link = link_features(statistics, snr_db + statistics[:, 0], count)
-        sent, unfolded = self.network.encode(images, link, count, self.network.length)
-        sent = sent * (mean_of(sent.square(), count) + 1e-12).rsqrt()
+        sent = self.network.encode(images, link, count, self.network.length)
 
-        covariance, root, errors = self.channel(family, count, snr_db, uniform[:, 1:])
-        row, column = (torch.arange(n, device=noise.device) % 2 for n in noise.shape[1:3])
-        covariance, root = (each[:, row[:, None], column] for each in (covariance, root))
-        equalised = sent - times(covariance, sent) + times(root, noise)
-        received = self.network.decode(equalised, covariance, link, count, unfolded=unfolded)
+        layers = links[:, 2].long()
+        covariance, root, errors = self.channel(family, count, layers, snr_db, uniform[:, 1:])
+        equalised = sent - covariance.times(sent) + root.times(noise)
+        received = self.network.decode(equalised, covariance, link, count)
 
         mse = (received - images).square().mean((1, 2, 3))
         log_mse = (mse + 1e-5).log()  # with a floor, or flat drawings would rule the gradient
@@ -144,15 +149,13 @@ class AnyLink(nn.Module):
         return log_mse + 0.02 * miss.square(), mse
 
     def channel(
-        self, family: Tensor, count: Tensor, snr_db: Tensor, uniform: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+        self, family: Tensor, count: Tensor, layers: Tensor, snr_db: Tensor, uniform: Tensor
+    ) -> tuple[Covariance, Covariance, Tensor]:
         """Return U, the root of U - U², and U's eigenvalues, for a pattern of 2×2 patches."""
         length = self.network.length
-        draws, blocks, size, spread = self.shapes[family].T[..., None, None, None]
+        draws, blocks, size = self.shapes[family].T[..., None, None, None]
         value = torch.arange(length, device=count.device)
-        per_beam = count // spread
-        block = torch.where(spread > 1, value % per_beam // 2, value // size)
-        place = torch.where(spread > 1, 2 * (value // per_beam) + value % 2, value) % size
+        block, place = value // size, value % size
 
         chance = uniform[:, 1:].view(-1, 2, 2, length // 2).gather(3, block.expand(-1, 2, 2, -1))
         first = (
@@ -163,15 +166,26 @@ class AnyLink(nn.Module):
         errors = 1 / (1 + 10 ** (snr_db / 10).view(-1, 1, 1, 1, 1) * self.gains[drawn])
         rows = self.directions[drawn, place] * is_sent(count, length)[..., None]
 
-        def matrices(eigenvalues: Tensor) -> Tensor:
+        rotation = self.rotations[layers][:, None, None]
+
+        def matrices(eigenvalues: Tensor) -> Covariance:
             left, right, of = (
                 x.unflatten(3, (-1, _GROUP)) for x in (rows * eigenvalues, rows, block)
             )
-            products = (left[..., None, :] * right[..., None, :, :]).sum(6)
-            return products * (of[..., None] == of[..., None, :])
+            products = transform(right, left) * (of[..., None] == of[..., None, :])
+            rotated = transform(rotation.mT, transform(rotation.mT, products).mT)
+            return Covariance(rotated, self.orders[layers])
 
         own = errors.gather(4, place.expand_as(drawn)[..., None])[..., 0]
         return matrices(errors), matrices((errors * (1 - errors)).sqrt()), own
+
+
+def _in_groups(layers: Layering, length: int) -> Layering:
+    """Extend a layering to the whole latent, in groups of one size for every link."""
+    order = torch.cat([layers.order, torch.arange(len(layers.order), length)])
+    rotation = fit(fit(torch.block_diag(*layers.rotation.float()), length).T, length).T
+    groups = rotation.reshape(-1, _GROUP, length // _GROUP, _GROUP).diagonal(dim1=0, dim2=2)
+    return Layering(order, groups.movedim(2, 0))
 
 
 def _padded(sample: Tensor, *shape: int) -> Tensor:

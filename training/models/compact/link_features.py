@@ -1,16 +1,19 @@
-"""What both ends know of a link, as ten numbers for the network.
+"""What both ends know of a link, as a few numbers for the network.
 
 They follow from the gains that a block's real values meet, and not from the scheme's name or the
 channel's kind. So links that are alike are told alike, and a new kind of channel needs no new code.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .... import fast
 from ...link.channel import Channel
@@ -18,7 +21,9 @@ from ...link.setting import Setting
 from ...link.statistics import typical_channels
 from ..beams import beams
 
-FEATURES = 10
+_KNOTS = (-4, 6, 16, 28), (4, 8, 12, 24, 48, 96)  # of the SNR in dB, and of the count
+
+FEATURES = 10 + sum(map(len, _KNOTS))
 
 _USES = 384  # of a typical thumbnail
 _DEEPEST = 1e-3  # of a block's mean gain; a weaker direction counts as lost
@@ -72,9 +77,21 @@ def describe(gains: Tensor, beams: int) -> Tensor:
 
 
 def link_features(statistics: Tensor, combined_db: Tensor, count: Tensor) -> Tensor:
-    """Return (B, 10) for the mean SNR after combining, and `count` values in a patch."""
-    told = (combined_db - 14) / 8, (count.flatten() / 16).log2().to(combined_db)
-    return torch.cat([torch.stack(told, 1), statistics[..., 1:].expand(len(count), -1)], 1)
+    """Return (B, FEATURES) for the mean SNR after combining, and `count` values in a patch.
+
+    These two come first. They come again as hat functions, so that a linear layer can treat each
+    part of their ranges on its own.
+    """
+    octaves = count.flatten().to(combined_db).log2()
+    told = torch.stack([(combined_db - 14) / 8, octaves - 4], 1)
+    hats = _hats(combined_db, _KNOTS[0]), _hats(octaves, [math.log2(n) for n in _KNOTS[1]])
+    return torch.cat([told, statistics[..., 1:].expand(len(count), -1), *hats], 1)
+
+
+def _hats(x: Tensor, knots: Sequence[float]) -> Tensor:
+    """Return the weights of linear interpolation between knots."""
+    ramps = torch.stack([((x - a) / (b - a)).clamp(0, 1) for a, b in pairwise(knots)], 1)
+    return functional.pad(ramps, (1, 0), value=1) - functional.pad(ramps, (0, 1))
 
 
 def _db(power: Tensor) -> Tensor:

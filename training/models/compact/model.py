@@ -10,18 +10,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .... import fast
+from ....fast._real import transform
 from ...link.channel import RAYLEIGH, Channel
 from ...link.model import device_of
 from ...link.setting import Setting, Size
-from ..beams import beams, collect, deal
 from ..blocks import HEAD, Block
 from ..card import channel_of, latent_format
 from ..patch_model import PatchModel
 from ..patches import in_turn
-from .any_link import MOST_COUPLED, has_whole_blocks
-from .folding import SLOTS
+from .any_link import MOST_COUPLED
+from .covariance import Covariance, take, times
+from .layering import has_whole_blocks, layering
 from .link_features import link_features, modes, statistics
-from .network import Network
+from .network import Encoder, Network
 from .waves import Demodulator
 
 _LENGTH = 96  # values of a patch: four streams at ratio 1/4
@@ -64,7 +65,6 @@ class CompactModel(PatchModel):
         self._numbers = self._number_trunks(settings, encoder_depth + decoder_depth)
         self.networks = nn.ModuleList(Network(**self.options) for _ in set(self._numbers.values()))
         self.channel = RAYLEIGH
-        self._unfolded: list[Tensor] = []  # on its way from the encoder to the decoder, in training
 
     def for_channel(self, channel: Channel) -> Self:
         """Return the same weights, with both ends told this channel's statistics."""
@@ -115,34 +115,31 @@ class CompactModel(PatchModel):
 
     def analyse(self, images: Tensor, setting: Setting, snr_db: Tensor) -> Tensor:
         (network,), (link, count, _) = self.parts(setting), self._link(setting, snr_db)
-        sent, unfolded = network.encode(images, link, count, self._length(setting))
-        self._unfolded[:] = [unfolded] if self.training and unfolded.requires_grad else []
-        return deal(sent[..., : setting.values_per_patch], self._beams(setting))
+        order, rotation = layering(setting, self.channel, images.device)
+        latent = network.encode(images, link, count, setting.values_per_patch)
+        return times(rotation[None, None, None], latent[..., order])
 
     def synthesise(
         self, Y: Tensor, H: Tensor, setting: Setting, snr_db: Tensor, grid: Size
     ) -> Tensor:
-        code, values, spread = (
-            self.code_for(setting),
-            setting.values_per_patch,
-            self._beams(setting),
-        )
+        code, values = self.code_for(setting), setting.values_per_patch
+        order, rotation = layering(setting, self.channel, Y.device)
+        order, back = order.expand(len(Y), -1), rotation.mT.to(self._dtype)
         equalised = fast.to_reals(fast.equalize(code, Y, H, snr_db)[0]) * math.sqrt(2)
-        equalised = collect(equalised.unflatten(1, (*grid, values)), spread)
-        equalised = functional.pad(equalised, (0, self._length(setting) - values))
-        blocks = H if H.ndim == 4 else H[:, None]
-        covariance = 2 * fast.error_covariance(code, blocks, snr_db[:, None])
-        if code.is_orthogonal or spread > 1 or not has_whole_blocks(setting):
-            variances = in_turn(covariance.diagonal(dim1=2, dim2=3).flatten(1), grid, values)
-            covariance = collect(variances, spread)[..., None, None]
+        equalised = times(back[None, None, None], equalised.unflatten(1, (*grid, values)))
+
+        errors = 2 * fast.error_covariance(code, H if H.ndim == 4 else H[:, None], snr_db[:, None])
+        groups, size = rotation.shape[:2]
+        if size == 1:
+            blocks = in_turn(errors.diagonal(dim1=2, dim2=3).flatten(1), grid, values)
+            blocks = blocks[..., None, None]
         else:
-            covariance = in_turn(covariance, grid, values // (2 * code.m))
-        link, count, surplus = self._link(setting, snr_db)
-        unfolded = self._unfolded.pop() if self._unfolded else None
-        if unfolded is not None and not (Y.requires_grad and unfolded.shape == equalised.shape):
-            unfolded = None
+            blocks = _joined(in_turn(errors, grid, values // (2 * code.m)), groups, size)
+            blocks = transform(back, transform(back, blocks).mT)
         return self.parts(setting)[0].decode(
-            equalised, covariance, link, count, surplus=surplus, unfolded=unfolded
+            take(equalised, order.argsort()),
+            Covariance(blocks, order),
+            *self._link(setting, snr_db),
         )
 
     def merit(self, setting: Setting, snr_db: float) -> float:
@@ -160,6 +157,15 @@ class CompactModel(PatchModel):
 
     def stream_importance(self, setting: Setting) -> None:
         """Ask for equal power on the beams: the encoder shares it out itself."""
+
+    def hidden_matrices(self) -> list[Tensor]:
+        matrices = super().hidden_matrices()
+        for layer in self.modules():
+            if isinstance(layer, Encoder):
+                matrices.append(layer.from_waves.weight)
+            elif isinstance(layer, Demodulator):
+                matrices += [layer.up.weight, layer.down.weight]
+        return matrices
 
     def repeated_layers(self) -> list[nn.Module]:
         """Return the layers that are worth compiling."""
@@ -188,9 +194,10 @@ class CompactModel(PatchModel):
     def _is_known(self, setting: Setting) -> bool:
         return latent_format(setting) in map(latent_format, self.trained_for)
 
-    def _length(self, setting: Setting) -> int:
-        values = setting.values_per_patch
-        return min(self.options["length"], values + min(2 * SLOTS, values + 1))
 
-    def _beams(self, setting: Setting) -> int:
-        return beams(setting, self.channel) if has_whole_blocks(setting) else 1
+def _joined(blocks: Tensor, groups: int, size: int) -> Tensor:
+    """Set a grid's matrices along the diagonals of larger ones, with zeros after the last."""
+    each = size // blocks.shape[-1]
+    blocks = functional.pad(blocks, (0, 0, 0, 0, 0, groups * each - blocks.shape[3]))
+    spread = blocks.unflatten(3, (groups, each)).movedim(4, -1).diag_embed(dim1=4, dim2=6)
+    return spread.flatten(6, 7).flatten(4, 5)

@@ -25,8 +25,10 @@ class Waves(nn.Module):
         self.frequencies = nn.Parameter(torch.empty(count, STRONG).uniform_(-1.2, 1.2))
         self.phases = nn.Parameter(torch.empty(count).uniform_(-math.pi, math.pi))
 
-    def forward(self, coefficients: Tensor) -> Tensor:
-        return (transform(self.frequencies, coefficients[..., :STRONG]) + self.phases).sin()
+    def forward(self, coefficients: Tensor, stretch: Tensor | float = 1.0) -> Tensor:
+        """Return the waves, with their frequencies multiplied by `stretch`."""
+        turned = transform(self.frequencies, coefficients[..., :STRONG])
+        return (stretch * turned + self.phases).sin()
 
 
 class Demodulator(nn.Module):
@@ -40,5 +42,10 @@ class Demodulator(nn.Module):
         self.up = GridLinear(width, width)
         self.down = zeroed(GridLinear(width, width, bias=False))
 
-    def forward(self, x: Tensor, guess: Tensor, waves: Waves) -> Tensor:
-        return by_bands(lambda x, guess: x + self.down(waves(guess) * self.up(x)), x, guess)
+    def forward(
+        self, x: Tensor, guess: Tensor, waves: Waves, stretch: Tensor | float = 1.0
+    ) -> Tensor:
+        def band(x: Tensor, guess: Tensor) -> Tensor:
+            return x + self.down(waves(guess, stretch) * self.up(x))
+
+        return by_bands(band, x, guess)

@@ -123,7 +123,8 @@ class FirstCompactModel(PatchModel):
         images = blank_images(equalized, grid)
         grids = [equalized]
         if head.cancels and H.ndim == 4:
-            grids.append(in_turn(of_blocks, grid, setting.values_per_patch // (2 * code.m)))
+            taken = in_turn(of_blocks, grid, setting.values_per_patch // (2 * code.m))
+            grids.append(taken.expand(-1, *grid, *taken.shape[3:]))
         fill_by_tiles(as_patches(images), decode, told, grids, reach(trunk.decoder))
         return images
 
