@@ -13,13 +13,6 @@ def beams(setting: Setting, channel: Channel) -> int:
 
 def deal(values: Tensor, beams: int) -> Tensor:
     """Order the last axis for multiplexing, so that its first values all meet the first beam."""
-    return values if beams == 1 else _swap(values, beams, -1)
-
-
-def collect(values: Tensor, beams: int) -> Tensor:
-    """Undo `deal`."""
-    return values if beams == 1 else _swap(values, -1, beams)
-
-
-def _swap(values: Tensor, outer: int, inner: int) -> Tensor:
-    return values.unflatten(-1, (outer, inner, 2)).transpose(-3, -2).flatten(-3)
+    if beams == 1:
+        return values
+    return values.unflatten(-1, (beams, -1, 2)).transpose(-3, -2).flatten(-3)

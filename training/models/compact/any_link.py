@@ -19,7 +19,7 @@ from ...link.grid import PATCH
 from ...link.setting import Coverage, Setting
 from ..beams import beams
 from ..card import Envelope
-from .covariance import Covariance, fit
+from .covariance import Covariance
 from .layering import Layering, has_whole_blocks, layering
 from .link_features import describe, link_features, modes
 from .network import Network, is_sent
@@ -183,7 +183,7 @@ class AnyLink(nn.Module):
 def _in_groups(layers: Layering, length: int) -> Layering:
     """Extend a layering to the whole latent, in groups of one size for every link."""
     order = torch.cat([layers.order, torch.arange(len(layers.order), length)])
-    rotation = fit(fit(torch.block_diag(*layers.rotation.float()), length).T, length).T
+    rotation = _padded(torch.block_diag(*layers.rotation.float())[None], length, length)
     groups = rotation.reshape(-1, _GROUP, length // _GROUP, _GROUP).diagonal(dim1=0, dim2=2)
     return Layering(order, groups.movedim(2, 0))
 
