@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ....fast._real import identity, transform
+from ....fast._real import identity
 
 
 class Covariance(NamedTuple):
@@ -26,8 +26,7 @@ class Covariance(NamedTuple):
 
     def diagonal(self) -> Tensor:
         """Return each value's variance, on the grid of `blocks`."""
-        variances = self.blocks.diagonal(dim1=4, dim2=5).flatten(3)
-        return take(fit(variances, self.order.shape[1]), self.order.argsort())
+        return self._by_value(self.blocks.diagonal(dim1=4, dim2=5))
 
     def with_prior(self, equalised: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
         """Equalise again, for values of these (B, length) precisions D in place of 1.
@@ -40,8 +39,12 @@ class Covariance(NamedTuple):
         precision = precision.view(-1, 1, 1, groups, 1, size)
         unit = identity(self.blocks)
         again = torch.linalg.inv_ex(unit + self.blocks * (precision - 1)).inverse
-        missed = transform(self.blocks.mT, again) * precision
-        return self._replace(blocks=again).times(equalised), self._replace(blocks=missed).diagonal()
+        missed = (again * self.blocks).sum(5) * precision[..., 0, :]  # since U is symmetric
+        return self._replace(blocks=again).times(equalised), self._by_value(missed)
+
+    def _by_value(self, grouped: Tensor) -> Tensor:
+        """Put (B, rows, columns, groups, size) numbers back in the latent's order."""
+        return take(fit(grouped.flatten(3), self.order.shape[1]), self.order.argsort())
 
 
 def times(blocks: Tensor, values: Tensor) -> Tensor:
