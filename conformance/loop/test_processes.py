@@ -10,6 +10,7 @@ import torch
 
 import stjscc
 from stjscc import Setting
+from stjscc.training.models.compact.any_link import AnyLink
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.skipif(not torch.distributed.is_available(), reason="no torch.distributed")
@@ -97,3 +98,17 @@ def test_only_the_first_process_needs_the_run_to_resume(cifar):
     printed = torchrun("script.py", "train", "--out", "run", "--resume", "--device", "cpu")
     assert "4 pilots" in printed
     assert not any(Path("1").iterdir())
+
+
+@pytest.mark.parametrize("name", ["any-link", "photo"])
+def test_a_surrogate_is_static_as_the_processes_take_it_to_be(name):
+    if name == "photo":
+        objective = stjscc.PhotoModel(width=8, encoder_depth=1, decoder_depth=1).networks
+    else:
+        network = stjscc.CompactModel([Setting()], width=32).networks[0]
+        objective = AnyLink(network, [(Setting(), stjscc.Channel(), (9, 17), 1.0)])
+    buffers = {key: buffer.clone() for key, buffer in objective.named_buffers()}
+    images = torch.rand(2, 3, 48, 48)
+    objective(images, *objective.draw(images, torch.Generator()))[0].sum().backward()
+    assert [key for key, value in objective.named_parameters() if value.grad is None] == []
+    torch.testing.assert_close(dict(objective.named_buffers()), buffers, rtol=0, atol=0)

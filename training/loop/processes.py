@@ -76,11 +76,13 @@ class Processes:
         """Return this process's part of a batch."""
         return batch[self.rank :: self.size]
 
-    def averaging(self, module: nn.Module, *, buffers_change: bool) -> nn.Module:
-        """Wrap a module so that its backward pass leaves everyone's mean gradient."""
+    def averaging(self, module: nn.Module, *, is_static: bool) -> nn.Module:
+        """Wrap a module so that its backward pass leaves everyone's mean gradient.
+
+        It is static if every step uses all of its parameters, and changes none of its buffers.
+        """
         if self.size == 1:
             return module
-        # A step uses one setting's head, and not the others.
-        shared = DistributedDataParallel(module, find_unused_parameters=True)
-        shared.broadcast_buffers = buffers_change  # or else tables would be sent at every step
+        shared = DistributedDataParallel(module, find_unused_parameters=not is_static)
+        shared.broadcast_buffers = not is_static  # or else tables would be sent at every step
         return shared

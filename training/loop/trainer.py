@@ -156,8 +156,8 @@ class Trainer:
         with deferred_interrupts() as interrupts, ExitStack() as compilation:
             if compile and self.compilable:
                 self._compile(compilation)
-            is_link = isinstance(self.end_to_end, EndToEnd)  # a surrogate's buffers are constant
-            self.forward = self.processes.averaging(self.end_to_end, buffers_change=is_link)
+            is_static = not isinstance(self.end_to_end, EndToEnd)  # which uses one setting's head
+            self.forward = self.processes.averaging(self.end_to_end, is_static=is_static)
             mark, interrupted = time.monotonic(), 0.0
             while self.done < 1 and not interrupted:
                 stage = self.config.stage(log.step, log.seconds)
