@@ -14,7 +14,7 @@ import torch
 
 import stjscc
 from stjscc.training.loop.recipes import BudgetRecipe
-from stjscc.training.models.compact import covariance, layering, model, network, waves
+from stjscc.training.models.compact import covariance, folding, layering, model, network, waves
 
 SETTING = stjscc.Setting("multiplexing", nr=2)
 STEPS, BATCH_SIZE, WIDTH, IMAGES, SNRS = 1500, 32, 64, 1200, (9, 13, 17)
@@ -38,6 +38,7 @@ def untold(self, equalised, known, *rest, decode=network.Network.decode):
 VARIANTS = {
     "whole": patch.dict({}),
     "no-waves": patch.object(waves.Waves, "forward", silent),
+    "no-folding": patch.object(folding, "_STRONGEST", 0.0),
     "no-layering": patch.object(model, "layering", unlayered),
     "equal-priors": patch.object(
         covariance.Covariance, "with_prior", lambda U, z, _: (z, U.diagonal())

@@ -65,7 +65,11 @@ def test_every_weight_gets_a_gradient_in_every_setting(kind, setting, device):
     model = narrow(kind, setting).to(device)
     size = (1, 3, 64, 64) if kind is CompactModel else (2, 3, 32, 32)  # it has weights for photos
     _, grads = gradients(model, setting, torch.rand(size, device=device))
-    assert all(gradient.isfinite().all() and gradient.any() for gradient in grads)
+    assert all(gradient.isfinite().all() for gradient in grads)
+    names = [name for name, _ in model.named_parameters() if ".forecast." not in name]
+    idle = [name for name, gradient in zip(names, grads, strict=True) if not gradient.any()]
+    has_nothing_to_fold = kind is CompactModel and setting.values_per_patch >= 48
+    assert idle == ["networks.0.folding.gate.weight"] * has_nothing_to_fold
 
 
 @each_model

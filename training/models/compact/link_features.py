@@ -88,6 +88,11 @@ def link_features(statistics: Tensor, combined_db: Tensor, count: Tensor) -> Ten
     return torch.cat([told, statistics[..., 1:].expand(len(count), -1), *hats], 1)
 
 
+def usable_db(link: Tensor) -> Tensor:
+    """Return the mean SNR after combining, less what interference takes, from `link_features`."""
+    return 8 * link[..., :1] + 14 + 20 * link[..., 3:4]
+
+
 def _hats(x: Tensor, knots: Sequence[float]) -> Tensor:
     """Return the weights of linear interpolation between knots."""
     ramps = torch.stack([((x - a) / (b - a)).clamp(0, 1) for a, b in pairwise(knots)], 1)

@@ -12,6 +12,7 @@ from ....fast._real import transform
 from ..blocks import GridConv, GridLinear, make_blocks, reach, zeroed
 from ..patches import COEFFICIENTS, PatchTransform, as_patches, blank_images, fill_by_tiles
 from .covariance import Covariance, fit
+from .folding import SLOTS, Folding
 from .forecast import Forecast
 from .link_features import FEATURES
 from .waves import STRONG, Demodulator, Waves
@@ -104,7 +105,7 @@ class Network(nn.Module):
         self.length, self.patches, self.waves = length, PatchTransform(), Waves(width)
         self.encoder = Encoder(width, encoder_depth, length)
         self.decoder = Decoder(width, decoder_depth, length)
-        self.forecast = Forecast()
+        self.folding, self.forecast = Folding(), Forecast()
         self.stretch = zeroed(nn.Linear(FEATURES - 2, width, bias=False))
         self.precision = zeroed(nn.Linear(FEATURES - 2, length, bias=False))
 
@@ -115,18 +116,19 @@ class Network(nn.Module):
             images: Padded to whole patches.
             link: Its `link_features`.
             count: The values that a patch sends, (B, 1, 1, 1).
-            length: How many to work out, which is at least the largest count.
+            length: How many to return, which is at least the largest count.
         """
 
         def tile(stretch: Tensor, condition: Tensor, patches: Tensor) -> Tensor:
             coefficients = self.patches.analyse(patches)
-            return self.encoder(coefficients, self.waves, stretch, condition, length)
+            return self.encoder(coefficients, self.waves, stretch, condition, longer)
 
-        patches = as_patches(images)
-        latent = images.new_empty(*patches.shape[:3], length)
+        patches, longer = as_patches(images), self._with_extras(length)
+        latent = images.new_empty(*patches.shape[:3], longer)
         steering = [self._stretch(link), self.encoder.condition(link, patches)]
         fill_by_tiles(latent, tile, steering, [patches], reach(self.encoder.blocks))
-        return latent * ((mean_of(latent.square(), count) + 1e-12).rsqrt() * is_sent(count, length))
+        latent = self.folding.pack(_normalised(latent, count), link, count)[..., :length]
+        return _normalised(latent, count) * is_sent(count, length)
 
     def decode(
         self,
@@ -165,9 +167,16 @@ class Network(nn.Module):
             return self.patches.synthesise(self.decoder(*grids, self.waves, stretch, condition))
 
         images, steering = blank_images(latent, (rows, columns)), [self._stretch(link), condition]
-        grids = [latent, errors.repeat(1, rows // errors.shape[1], columns // errors.shape[2], 1)]
+        longer = self._with_extras(length)
+        repeats = (1, rows // errors.shape[1], columns // errors.shape[2], 1)
+        latent = self.folding.unpack(fit(latent, longer), variances, precision, link, count)
+        grids = [latent, fit(errors, longer).repeat(repeats)]
         fill_by_tiles(as_patches(images), tile, steering, grids, reach(self.decoder.blocks))
         return images
+
+    def _with_extras(self, length: int) -> int:
+        """Return how long a latent is with the values that may be folded into it."""
+        return min(length + 2 * SLOTS, self.length)
 
     def _stretch(self, link: Tensor) -> Tensor:
         """Return the factors on the waves' frequencies, which a better link can afford to raise."""
@@ -183,6 +192,10 @@ def mean_of(grid: Tensor, count: Tensor) -> Tensor:
     """Return each image's mean over the values that are sent, (B, 1, 1, 1)."""
     means = grid.mean((1, 2), keepdim=True) * is_sent(count, grid.shape[3])
     return means.sum(3, keepdim=True) / count
+
+
+def _normalised(latent: Tensor, count: Tensor) -> Tensor:
+    return latent * (mean_of(latent.square(), count) + 1e-12).rsqrt()
 
 
 def _factors(layer: nn.Linear, link: Tensor) -> Tensor:

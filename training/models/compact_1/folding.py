@@ -1,16 +1,4 @@
-"""More values than the latent has room for, sent in the fine position of a few of its values.
-
-A good channel delivers a value far more precisely than the image needs, while all that does not
-fit the latent is lost. So a value u is nudged to a nearby t whose phase ω t points toward an extra
-complex value c, with |c| < 1:
-
-    t = u + (2 / ω) arg(1 + c exp(-j ω u))
-
-This is a Möbius map of the circle. It is smooth, it leaves u as it is at c = 0, and over the
-phases of u the mean of exp(j ω t) is exactly c, which is how the decoder reads it. The idea is
-that of Shannon and Kotel'nikov's 2:1 mappings. Gradient descent does not find it from a linear
-code, since each end gains only once the other has changed.
-"""
+"""Folding as the first compact network has it: for orthogonal codes, with layers in each head."""
 
 import math
 
@@ -18,19 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from ..blocks import GridConv, zeroed
+from ..compact.folding import fold
 from ..patches import COEFFICIENTS
 from .link_features import LINK_FEATURES
-
-_LARGEST = 0.95  # of |c|; at 1 the map has a jump
-
-
-def fold(values: Tensor, real: Tensor, imaginary: Tensor, frequency: Tensor | float) -> Tensor:
-    """Return t for the values u and any two numbers, which are squeezed into c."""
-    bound = _LARGEST * (1 + real.square() + imaginary.square()).rsqrt()
-    real, imaginary = bound * real, bound * imaginary
-    cos, sin = (frequency * values).cos(), (frequency * values).sin()
-    turn = torch.atan2(imaginary * cos - real * sin, 1 + real * cos + imaginary * sin)
-    return values + 2 / frequency * turn
 
 
 def foldable(values: int) -> int:
