@@ -11,8 +11,9 @@ import stjscc
 from stjscc import Channel, CompactModel, Setting
 from stjscc.training.link.draws import BatchDraws
 from stjscc.training.link.simulate import Link, simulate
+from stjscc.training.models.card import latent_format
 from stjscc.training.models.compact import any_link
-from stjscc.training.models.compact.any_link import AnyLink, training_links
+from stjscc.training.models.compact.any_link import AnyLink, specialist_links, training_links
 from stjscc.training.models.compact.network import Network
 
 LINKS = [
@@ -78,3 +79,40 @@ def test_the_recipe_resumes_exactly_and_its_weights_serve_other_links(pixels, mo
         stjscc.evaluate(model, Setting("multiplexing", ratio="5/96"), pixels[:2])
     with pytest.raises(ValueError, match="any-link is for the compact model"):
         stjscc.train("paper", steps=1, **options)
+
+
+def test_a_specialist_meets_all_that_is_handed_to_it_and_nothing_else():
+    links = specialist_links({Setting(): (9, 17)}, Channel(), 96)
+    assert sum(link[3] for link in links) == pytest.approx(1)
+    assert {latent_format(link[0]) for link in links} == {latent_format(Setting())}
+    assert {link[:2] for link in links} >= {
+        (Setting("multiplexing", 1, 1), Channel(awgn=True)),
+        (Setting("ostbc-1/2", 3, 8, "1/4"), Channel(fading="fast")),
+        (Setting("multiplexing", 4, 4, streams=1), Channel(csit=True)),
+    }
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_a_joined_specialist_takes_its_format_and_leaves_the_rest(pixels, monkeypatch):
+    monkeypatch.setattr(any_link, "_families", lambda: iter([(Setting(nr=1), Channel())]))
+    options = {"data": pixels[:80], "steps": 2, "batch_size": 4, "device": "cpu"}
+    general = stjscc.train(width=32, recipe="any-link", out="all", **options).model
+    special = stjscc.train(weights="all", recipe="specialist", out="one", **options).model
+    stjscc.join(["all", "one"], "both.safetensors", data="nowhere")  # forecasts need no images
+    both = stjscc.load("both.safetensors")
+
+    def sent(model, setting, snr_db):
+        return model.transmit(pixels[:1] / 255, setting, snr_db)
+
+    assert not torch.equal(sent(general, Setting(), 13), sent(special, Setting(), 13))
+    for setting, model in (Setting(nr=8), special), (Setting(ratio="1/4"), general):
+        assert torch.equal(sent(both, setting, 13), sent(model, setting, 13))
+    # It is told SNRs outside its settings' ranges as they are, unlike a plainly fine-tuned model.
+    plain = stjscc.train(weights="one", out="plain", **options).model
+    assert not torch.equal(sent(both, Setting(), 0), sent(both, Setting(), -5))
+    assert torch.equal(sent(plain, Setting(), 0), sent(plain, Setting(), -5))
+    with pytest.raises(ValueError, match="do not cover"):
+        sent(special, Setting(ratio="1/4"), 13)
+    settings = [Setting(), Setting(ratio="1/4")]
+    with pytest.raises(ValueError, match="settings that share one network"):
+        stjscc.train(setting=settings, weights="both.safetensors", recipe="specialist", **options)

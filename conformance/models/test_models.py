@@ -33,8 +33,11 @@ def gradients(model, setting, images, dtype=torch.float32):
     with torch.autocast(images.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
         received = through(model.train(), setting, images)[1]
     loss = (received - images).square().mean()
-    trained = [p for name, p in model.named_parameters() if ".forecast." not in name]
-    return received, torch.autograd.grad(loss, trained)
+    return received, torch.autograd.grad(loss, list(on_the_images_way(model).values()))
+
+
+def on_the_images_way(model):
+    return {name: p for name, p in model.named_parameters() if ".forecast." not in name}
 
 
 def relative_error(got, expected):
@@ -66,7 +69,7 @@ def test_every_weight_gets_a_gradient_in_every_setting(kind, setting, device):
     size = (1, 3, 64, 64) if kind is CompactModel else (2, 3, 32, 32)  # it has weights for photos
     _, grads = gradients(model, setting, torch.rand(size, device=device))
     assert all(gradient.isfinite().all() for gradient in grads)
-    names = [name for name, _ in model.named_parameters() if ".forecast." not in name]
+    names = on_the_images_way(model)
     idle = [name for name, gradient in zip(names, grads, strict=True) if not gradient.any()]
     has_nothing_to_fold = kind is CompactModel and setting.values_per_patch >= 48
     assert idle == ["networks.0.folding.gate.weight"] * has_nothing_to_fold

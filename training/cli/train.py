@@ -22,7 +22,8 @@ class TrainingOptions:
             [default: bundled]
         model: compact for thumbnails, photo, paper, or your own as package.module:Class.
             [default: compact]
-        recipe: How to train; any-link gives a compact model for every link. [default: the model's]
+        recipe: How to train. any-link gives a compact model for every link, and specialist
+            fine-tunes one for some settings. [default: the model's]
         loss: mse, log-mse, ms-ssim, or your own as package.module:function. [default: the recipe's]
         minutes: The budget in time. [default: 10, and none for the paper's model]
         steps: The budget in updates, which makes a run repeatable.
@@ -40,7 +41,7 @@ class TrainingOptions:
 
     data: str | None = None
     model: str | None = None
-    recipe: Literal["budget", "any-link", "paper", "photo"] | None = None
+    recipe: Literal["budget", "any-link", "specialist", "paper", "photo"] | None = None
     loss: str | None = None
     minutes: float | None = None
     steps: int | None = None

@@ -40,11 +40,13 @@ def join(
     if out.exists():
         raise FileExistsError(f"{out} exists. Choose another name.")
     models = [weights.load(run) for run in runs]
-    if len(models) == 1 and models[0].model_card.envelope:  # it serves all, and chooses by itself
+    if len(models) == 1 and models[0].model_card.envelope:  # the photo model is one of these
         weights.save(models[0], out, small=small)
         return
     model = merge(models).to(hardware.pick_device(device))
-    images = select(data, "validation", limit)
-    channel = channel_of(model.model_card)
-    model.model_card.validated = compare_schemes(model, images, channel, progress)
+    card = model.model_card
+    narrow = [s for s in card.trained_for if model.trunk_of(s) and s not in card.specialised]
+    if narrow or not card.envelope:  # otherwise every network has a forecast of its own
+        images = select(data, "validation", limit)
+        card.validated = compare_schemes(model, images, channel_of(card), progress)
     weights.save(model, out, small=small)

@@ -91,9 +91,9 @@ class Request:
             )
         if (config.recipe == "photo") != isinstance(network, PhotoModel):
             raise ValueError("the photo model and the photo recipe go only with each other.")
-        if config.recipe == "any-link" and not isinstance(network, CompactModel):
-            raise ValueError("the recipe any-link is for the compact model.")
-        if config.loss and RECIPES[config.recipe].envelope:
+        if config.recipe in ("any-link", "specialist") and not isinstance(network, CompactModel):
+            raise ValueError(f"the recipe {config.recipe} is for the compact model.")
+        if config.loss and RECIPES[config.recipe].has_surrogate:
             raise ValueError(
                 f"the recipe {config.recipe} has an objective of its own: no loss fits."
             )

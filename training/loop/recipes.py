@@ -13,7 +13,7 @@ from ..link.channel import Channel
 from ..link.model import hidden_matrices
 from ..link.setting import Coverage
 from ..models.card import Envelope
-from ..models.compact.any_link import ENVELOPE, AnyLink, training_links
+from ..models.compact.any_link import ENVELOPE, AnyLink, specialist_links, training_links
 from ..models.compact.model import CompactModel
 from ..models.photo.model import ENVELOPE as PHOTO_ENVELOPE
 from ..models.photo.model import PhotoModel
@@ -35,6 +35,12 @@ class Recipe(ABC):
     batches: ClassVar[type[Batches]] = Batches
     envelope: ClassVar[Envelope | None] = None
     """What its weights serve, whatever the run's settings are."""
+
+    has_surrogate: ClassVar[bool] = False
+    """Whether it brings its own objective, and cuts its own crops."""
+
+    specialises: ClassVar[bool] = False
+    """Whether its weights serve every SNR, Nr and channel in the formats of the run's settings."""
 
     load = staticmethod(load_training_data)
     """Returns the images to train on, from the data and the photos."""
@@ -171,7 +177,8 @@ class AnyLinkRecipe(BudgetRecipe):
 
     batches = TurnedBatches
     load = staticmethod(load_with_graphics)
-    envelope = ENVELOPE
+    envelope: ClassVar[Envelope | None] = ENVELOPE
+    has_surrogate = True
 
     def surrogate(self, model: nn.Module, coverage: Coverage, channel: Channel) -> ThroughSurrogate:
         assert isinstance(model, CompactModel)
@@ -184,12 +191,27 @@ class AnyLinkRecipe(BudgetRecipe):
         return errors.mean()
 
 
+class SpecialistRecipe(AnyLinkRecipe):
+    """The same on a few settings, and on no more other links than their network has to serve."""
+
+    envelope, specialises = None, True
+
+    def surrogate(self, model: nn.Module, coverage: Coverage, channel: Channel) -> ThroughSurrogate:
+        assert isinstance(model, CompactModel)
+        network, *others = {model.parts(setting)[0] for setting in coverage}
+        if others:
+            raise ValueError("the recipe specialist takes settings that share one network.")
+        return ThroughSurrogate(
+            AnyLink(network, specialist_links(coverage, channel, network.length))
+        )
+
+
 class PhotoRecipe(BudgetRecipe):
     """The same schedule for the photo model, which brings its own objective, on large crops."""
 
     batch_size, batches = 4, PhotoBatches
     load = staticmethod(load_photo_data)
-    envelope = PHOTO_ENVELOPE
+    envelope, has_surrogate = PHOTO_ENVELOPE, True
 
     def surrogate(self, model: nn.Module, coverage: Coverage, channel: Channel) -> ThroughSurrogate:
         assert isinstance(model, PhotoModel)
@@ -200,5 +222,9 @@ class PhotoRecipe(BudgetRecipe):
 
 
 RECIPES: dict[str, type[Recipe]] = {
-    "budget": BudgetRecipe, "paper": PaperRecipe, "any-link": AnyLinkRecipe, "photo": PhotoRecipe
-}  # fmt: skip
+    "budget": BudgetRecipe,
+    "paper": PaperRecipe,
+    "any-link": AnyLinkRecipe,
+    "specialist": SpecialistRecipe,
+    "photo": PhotoRecipe,
+}

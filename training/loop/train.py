@@ -115,8 +115,9 @@ def train(
         turns: The steps that a setting gets in each round, where that is more than one.
         seed: Of the first weights, the order of the images and the channels; 0 by default.
         width: Of a model that is given by name.
-        recipe: `"budget"`, `"any-link"` for a compact model that serves every link, `"paper"` or
-            `"photo"`. By default the last two for their models, and otherwise the first.
+        recipe: `"budget"`, `"any-link"` for a compact model that serves every link,
+            `"specialist"` to fine-tune one for some settings, `"paper"` or `"photo"`. By default
+            the last two for their models, and otherwise the first.
         loss: `"mse"`, `"log-mse"`, `"ms-ssim"`, or `f(sent, received)` with a value for each image
             or their mean. The weights with its lowest value on validation images are kept.
         optimizer: Torch's, or a function that makes one from the parameters.
@@ -169,7 +170,7 @@ def train(
             listeners.append(stack.enter_context(logging_to_tensorboard(folder.tensorboard)))
         sources = chosen.data if data is None else data, chosen.photos if photos is None else photos
         kind = RECIPES[str(chosen.recipe)]
-        if isinstance(data, Dataset) and not kind.envelope:  # those cut crops of their own
+        if isinstance(data, Dataset) and not kind.has_surrogate:
             images = load_dataset(data, sources[1])
         else:
             images = kind.load(*sources)
@@ -194,6 +195,7 @@ def _complete(
     data, channel = list(dict.fromkeys(card.data + sources)), shareable(trainer.channel.arguments())
     card = replace(card, trained_for=config.coverage, validated={}, channel=channel, data=data)
     card.mean_colour, card.envelope = mean_colour(trainer.batches.pixels), trainer.recipe.envelope
+    card.specialised = tuple(config.coverage) if trainer.recipe.specialises else ()
     set_card(model, card)
     if compile is None:
         is_long = (config.minutes or 0) >= _COMPILE_FROM_MINUTES

@@ -72,6 +72,8 @@ class ModelCard:
         data: The `label` of each data set that the weights are known to have been trained on.
         mean_colour: Of the training images, which is shown when nothing arrives.
         envelope: Of a model whose training does not depend on its settings.
+        specialised: The settings whose networks were trained for every SNR, Nr and channel that
+            their latent formats can meet.
     """
 
     name: str
@@ -81,6 +83,7 @@ class ModelCard:
     data: list[str] = field(default_factory=list)
     mean_colour: Colour = CIFAR_MEAN
     envelope: Envelope | None = None
+    specialised: tuple[Setting, ...] = ()
 
     def has_seen(self, data: str) -> bool:
         """Say whether training read a data set, or a folder that holds it."""

@@ -114,8 +114,8 @@ class PatchModel(BuiltInModel):
     def _number_trunks(self, settings: object, blocks: int) -> dict[Setting, int]:
         """Return the number of each setting's network, from a constructor's `settings`."""
         numbers = settings if isinstance(settings, Mapping) else dict.fromkeys(self.settings, 0)
-        count = len(set(numbers.values()))
-        if set(numbers.values()) != set(range(count)):
+        count = len({0, *numbers.values()})  # the one for every link needs no setting of its own
+        if {0, *numbers.values()} != set(range(count)):
             raise ValueError("trunks must be numbered from 0, with none left out.")
         self._check_size(count * blocks)
         return dict(numbers)

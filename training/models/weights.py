@@ -107,6 +107,7 @@ class _Header(Struct):
     data: list[str] = []
     mean_colour: Colour = CIFAR_MEAN
     any_link: bool = False
+    specialised: list[SettingRecord] = []
 
     def card(self, blank: ModelCard) -> ModelCard:
         curves = {c.setting: dict(zip(c.snr_db, c.psnr_db, strict=True)) for c in self.validated}
@@ -119,6 +120,7 @@ class _Header(Struct):
             data=self.data,
             mean_colour=self.mean_colour,
             envelope=ENVELOPE if self.any_link else blank.envelope,
+            specialised=tuple(each.setting for each in self.specialised),
         )
 
 
@@ -133,6 +135,7 @@ def save(model: nn.Module, path: StrPath, *, small: bool = False, **notes: objec
         card.data,
         card.mean_colour,
         any_link=card.envelope == ENVELOPE,
+        specialised=[SettingRecord.of(each) for each in card.specialised],
     )
     stored = {"format": FORMAT} | msgspec.to_builtins(header) | {"versions": versions()} | notes
     tensors = {  # copies, since safetensors takes neither tied nor channels-last weights

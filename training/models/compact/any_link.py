@@ -5,7 +5,8 @@ covariance of `fast`. So the links' modes are sampled once, and a step looks the
 """
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 
@@ -18,7 +19,7 @@ from ...link.channel import RAYLEIGH, Channel
 from ...link.grid import PATCH
 from ...link.setting import Coverage, Setting
 from ..beams import beams
-from ..card import Envelope
+from ..card import Envelope, latent_format
 from .covariance import Covariance
 from .layering import Layering, has_whole_blocks, layering
 from .link_features import describe, link_features, modes
@@ -29,41 +30,55 @@ ENVELOPE = Envelope((Fraction(1, 24), Fraction(1, 4)), (-5, 25))
 MOST_COUPLED = 6
 """The most symbols that interfere with one another in training."""
 
+_Link = tuple[Setting, Channel, tuple[float, float]]
 Links = list[tuple[Setting, Channel, tuple[float, float], float]]
 """Each with its SNR range, and its share of the images."""
 
 _DRAWS = 2000  # for each link
 _BLOCK = 2 * MOST_COUPLED
 _GROUP = 24  # values, which is a whole number of blocks of any such size
-_OWN_SHARE, _AWGN_SHARE = 0.5, 0.15
+_WIDE_DB = (-6, 26)  # so that the envelope's ends are not the ends of what was trained
+_AWGN = Setting("multiplexing", 1, 1), Channel(awgn=True)
 _CPU = torch.device("cpu")
 
 
 def training_links(coverage: Coverage, channel: Channel, length: int) -> Links:
     """Return a run's own settings, AWGN, and all the rest, at every ratio of the envelope."""
+    awgn = _at_every_ratio([_AWGN], ENVELOPE.snr_db) + _at_every_ratio([_AWGN], (4, 10))
+    return [
+        *_sharing(0.5, [(setting, channel, snrs) for setting, snrs in coverage.items()], length),
+        *_sharing(0.15, awgn, length),
+        *_sharing(0.35, _at_every_ratio(_families(), _WIDE_DB), length),
+    ]
+
+
+def specialist_links(coverage: Coverage, channel: Channel, length: int) -> Links:
+    """Return a run's own settings, and all the links that will be handed to the same network."""
+    formats = set(map(latent_format, coverage))
+    links = _at_every_ratio([_AWGN, *_families()], _WIDE_DB)
+    return [
+        *_sharing(0.8, [(setting, channel, snrs) for setting, snrs in coverage.items()], length),
+        *_sharing(0.05, [(setting, channel, _WIDE_DB) for setting in coverage], length),
+        *_sharing(0.15, [link for link in links if latent_format(link[0]) in formats], length),
+    ]
+
+
+def _at_every_ratio(
+    families: Iterable[tuple[Setting, Channel]], snrs: tuple[float, float]
+) -> list[_Link]:
     ratios = [Fraction(n, 96) for n in range(4, 25)]
-    own = [(setting, channel, snrs) for setting, snrs in coverage.items()]
-    awgn = [
-        (Setting("multiplexing", 1, 1, ratio), Channel(awgn=True), snrs)
-        for ratio, snrs in itertools.product(ratios, [ENVELOPE.snr_db, (4, 10)])
+    return [
+        (replace(setting, ratio=ratio), channel, snrs)
+        for (setting, channel), ratio in itertools.product(families, ratios)
     ]
-    rest = [
-        (replace(setting, ratio=ratio), fading, (-6, 26))
-        for (setting, fading), ratio in itertools.product(_families(), ratios)
+
+
+def _sharing(share: float, links: list[_Link], length: int) -> Links:
+    """Split a share of the images between those links that a latent of this length can serve."""
+    links = [
+        link for link in links if has_whole_blocks(link[0]) and link[0].values_per_patch <= length
     ]
-    links: Links = []
-    for group, share in (
-        (own, _OWN_SHARE),
-        (awgn, _AWGN_SHARE),
-        (rest, 1 - _OWN_SHARE - _AWGN_SHARE),
-    ):
-        group = [
-            link
-            for link in group
-            if has_whole_blocks(link[0]) and link[0].values_per_patch <= length
-        ]
-        links += [(*link, share / len(group)) for link in group]
-    return links
+    return [(*link, share / len(links)) for link in links]
 
 
 def _families() -> Iterator[tuple[Setting, Channel]]:
@@ -88,6 +103,8 @@ class AnyLink(nn.Module):
     def __init__(self, network: Network, links: Links) -> None:
         super().__init__()
         self.network = network
+        groups = math.ceil(max(link[0].values_per_patch for link in links) / _GROUP)
+        self.length = min(groups * _GROUP, network.length)
         families: dict[tuple[Setting, Channel], int] = {}
         layerings: dict[Layering, int] = {}
         rows = []
@@ -112,9 +129,7 @@ class AnyLink(nn.Module):
         self.gains, self.directions = nn.Buffer(torch.cat(gains)), nn.Buffer(torch.cat(directions))
         self.statistics = nn.Buffer(torch.stack(statistics))
         self.shapes = nn.Buffer(torch.tensor(shapes))
-        orders, rotations = zip(
-            *(_in_groups(each, network.length) for each in layerings), strict=True
-        )
+        orders, rotations = zip(*(_in_groups(each, self.length) for each in layerings), strict=True)
         self.orders, self.rotations = (
             nn.Buffer(torch.stack(orders)),
             nn.Buffer(torch.stack(rotations)),
@@ -122,7 +137,7 @@ class AnyLink(nn.Module):
 
     def draw(self, images: Tensor, generator: torch.Generator) -> list[Tensor]:
         """Return each image's link, and all else that is random in a training step."""
-        grid, length = [side // PATCH for side in images.shape[2:]], self.network.length
+        grid, length = [side // PATCH for side in images.shape[2:]], self.length
         uniform = images.new_empty(len(images), 3 + 2 * length).uniform_(generator=generator)
         link = torch.searchsorted(self.shares[:-1], uniform[:, 0] * self.shares[-1])
         noise = torch.randn(len(images), *grid, length, generator=generator, device=images.device)
@@ -135,7 +150,7 @@ class AnyLink(nn.Module):
         family, count = links[:, 0].long(), links[:, 1].long().view(-1, 1, 1, 1)
         snr_db, statistics = links[:, 3].lerp(links[:, 4], uniform[:, 0]), self.statistics[family]
         link = link_features(statistics, snr_db + statistics[:, 0], count)
-        sent = self.network.encode(images, link, count, self.network.length)
+        sent = self.network.encode(images, link, count, self.length)
 
         layers = links[:, 2].long()
         covariance, root, errors = self.channel(family, count, layers, snr_db, uniform[:, 1:])
@@ -152,7 +167,7 @@ class AnyLink(nn.Module):
         self, family: Tensor, count: Tensor, layers: Tensor, snr_db: Tensor, uniform: Tensor
     ) -> tuple[Covariance, Covariance, Tensor]:
         """Return U, the root of U - U², and U's eigenvalues, for a pattern of 2×2 patches."""
-        length = self.network.length
+        length = self.length
         draws, blocks, size = self.shapes[family].T[..., None, None, None]
         value = torch.arange(length, device=count.device)
         block, place = value // size, value % size

@@ -57,6 +57,11 @@ def times(blocks: Tensor, values: Tensor) -> Tensor:
     return fit(product.reshape(*values.shape[:3], -1), values.shape[3])
 
 
+def repeated(pattern: Tensor, grid: Tensor) -> Tensor:
+    """Tile a small grid, such as that of the variances, until it has the patches of a whole one."""
+    return pattern.repeat(1, *(grid.shape[axis] // pattern.shape[axis] for axis in (1, 2)), 1)
+
+
 def take(grid: Tensor, order: Tensor) -> Tensor:
     """Put the values of each image's patches in that image's order."""
     return grid.gather(3, order[:, None, None].expand(grid.shape))

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from ....fast._real import transform
 from ..blocks import zeroed
 from ..patches import COEFFICIENTS
+from .covariance import repeated
 from .link_features import FEATURES, usable_db
 
 SLOTS = 5
@@ -61,11 +62,10 @@ class Folding(nn.Module):
     ) -> Tensor:
         """Fill in the extra values, given what `Covariance.with_prior` takes and returns."""
         carriers, extras, gains, frequency = self._slots(latent, link, count)
-        repeats = (1, *(latent.shape[axis] // variances.shape[axis] for axis in (1, 2)), 1)
         kept = (1 - variances).clamp(min=0.01)  # the factor by which an MMSE estimate shrinks
         noise = variances / (kept * precision[:, None, None])
         places = carriers[:, : variances.shape[1], : variances.shape[2]]
-        kept, noise = (each.gather(3, places).repeat(repeats) for each in (kept, noise))
+        kept, noise = (repeated(each.gather(3, places), latent) for each in (kept, noise))
         phases = frequency * latent.gather(3, carriers) / kept
         trust = _READ * gains.detach() * (-noise * frequency.square() / 2).exp()
         pairs = torch.stack([phases.cos(), phases.sin()], 4) * trust[..., None]

@@ -25,6 +25,7 @@ _KNOTS = (-4, 6, 16, 28), (4, 8, 12, 24, 48, 96)  # of the SNR in dB, and of the
 
 FEATURES = 10 + sum(map(len, _KNOTS))
 
+_MIDDLE_DB, _SPREAD_DB = 14, 8
 _USES = 384  # of a typical thumbnail
 _DEEPEST = 1e-3  # of a block's mean gain; a weaker direction counts as lost
 
@@ -83,14 +84,14 @@ def link_features(statistics: Tensor, combined_db: Tensor, count: Tensor) -> Ten
     part of their ranges on its own.
     """
     octaves = count.flatten().to(combined_db).log2()
-    told = torch.stack([(combined_db - 14) / 8, octaves - 4], 1)
+    told = torch.stack([(combined_db - _MIDDLE_DB) / _SPREAD_DB, octaves - 4], 1)
     hats = _hats(combined_db, _KNOTS[0]), _hats(octaves, [math.log2(n) for n in _KNOTS[1]])
     return torch.cat([told, statistics[..., 1:].expand(len(count), -1), *hats], 1)
 
 
 def usable_db(link: Tensor) -> Tensor:
     """Return the mean SNR after combining, less what interference takes, from `link_features`."""
-    return 8 * link[..., :1] + 14 + 20 * link[..., 3:4]
+    return _SPREAD_DB * link[..., :1] + _MIDDLE_DB + 20 * link[..., 3:4]
 
 
 def _hats(x: Tensor, knots: Sequence[float]) -> Tensor:

@@ -31,13 +31,17 @@ def merge(models: Sequence[nn.Module]) -> Compact:
         links = {(latent_format(setting), setting.nr) for setting in model.trained_for}
         owners = {s: owner for s, owner in owners.items() if (latent_format(s), s.nr) not in links}
         owners |= dict.fromkeys(model.trained_for, model)
-    options = [dict(shape) for shape in {tuple(m.options.items()) for m in owners.values()}]
+    first = models[0]
+    general = first if isinstance(first, CompactModel) and first.model_card.envelope else None
+    kept = [general, *owners.values()] if general else [*owners.values()]
+    options = [dict(shape) for shape in {tuple(m.options.items()) for m in kept}]
     if len(options) != 1:
         raise ValueError(f"joining takes models of one width and depth, not {options}.")
 
-    trunks = list(dict.fromkeys(model.parts(setting)[0] for setting, model in owners.items()))
-    numbers = {setting: trunks.index(model.parts(setting)[0]) for setting, model in owners.items()}
-    first, cards = next(iter(owners.values())), [model.model_card for model in owners.values()]
+    trunk_for = {setting: model.parts(setting)[0] for setting, model in owners.items()}
+    trunks = list(dict.fromkeys([*(general.networks[:1] if general else ()), *trunk_for.values()]))
+    numbers = {setting: trunks.index(trunk) for setting, trunk in trunk_for.items()}
+    cards = [model.model_card for model in kept]
     kind = CompactModel if isinstance(first, CompactModel) else FirstCompactModel
     with torch.random.fork_rng(devices=[]):
         merged = kind(numbers, **options[0])
@@ -47,7 +51,10 @@ def merge(models: Sequence[nn.Module]) -> Compact:
         channel=cards[0].channel if all(c.channel == cards[0].channel for c in cards) else None,
         data=list(dict.fromkeys(source for card in cards for source in card.data)),
         mean_colour=cards[-1].mean_colour,
+        specialised=tuple(s for s, model in owners.items() if s in model.model_card.specialised),
     )
+    if general and isinstance(merged, CompactModel):  # it may have no setting left of its own
+        merged.networks[0].load_state_dict(trunks[0].state_dict())
     for setting, model in owners.items():
         mine, theirs = ((*m.parts(setting), m.code_for(setting)) for m in (merged, model))
         for part, source in zip(mine, theirs, strict=True):

@@ -63,7 +63,7 @@ class CompactModel(PatchModel):
                 f"the compact model's width must be a multiple of {HEAD}, not {width}."
             )
         self._numbers = self._number_trunks(settings, encoder_depth + decoder_depth)
-        self.networks = nn.ModuleList(Network(**self.options) for _ in set(self._numbers.values()))
+        self.networks = nn.ModuleList(Network(**self.options) for _ in {0, *self._numbers.values()})
         self.channel = RAYLEIGH
 
     def for_channel(self, channel: Channel) -> Self:
@@ -179,11 +179,13 @@ class CompactModel(PatchModel):
         """
         told = statistics(setting, self.channel, snr_db.device)
         combined_db = snr_db + told[0]
-        if self.model_card.envelope and self.trunk_of(setting) == 0:
+        card = self.model_card
+        is_general = card.envelope and self.trunk_of(setting) == 0
+        if is_general or self.nearest(setting) in card.specialised:
             held = combined_db.clamp(*_ANY_LINK_DB)
         elif self.trained_for:
             known = self.nearest(setting)
-            told = statistics(known, channel_of(self.model_card), snr_db.device)
+            told = statistics(known, channel_of(card), snr_db.device)
             held = combined_db.clamp(*(end + told[0] for end in self.trained_for[known]))
         else:
             held = combined_db

@@ -11,7 +11,7 @@ from torch.nn import functional
 from ....fast._real import transform
 from ..blocks import GridConv, GridLinear, make_blocks, reach, zeroed
 from ..patches import COEFFICIENTS, PatchTransform, as_patches, blank_images, fill_by_tiles
-from .covariance import Covariance, fit
+from .covariance import Covariance, fit, repeated
 from .folding import SLOTS, Folding
 from .forecast import Forecast
 from .link_features import FEATURES
@@ -168,9 +168,8 @@ class Network(nn.Module):
 
         images, steering = blank_images(latent, (rows, columns)), [self._stretch(link), condition]
         longer = self._with_extras(length)
-        repeats = (1, rows // errors.shape[1], columns // errors.shape[2], 1)
         latent = self.folding.unpack(fit(latent, longer), variances, precision, link, count)
-        grids = [latent, fit(errors, longer).repeat(repeats)]
+        grids = [latent, repeated(fit(errors, longer), latent)]
         fill_by_tiles(as_patches(images), tile, steering, grids, reach(self.decoder.blocks))
         return images
 

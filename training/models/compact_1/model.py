@@ -54,7 +54,7 @@ class FirstCompactModel(PatchModel):
                 f"the compact model's width must be a multiple of {HEAD}, not {width}."
             )
         numbers = self._number_trunks(settings, encoder_depth + decoder_depth)
-        self.trunks = nn.ModuleList(Trunk(**self.options) for _ in set(numbers.values()))
+        self.trunks = nn.ModuleList(Trunk(**self.options) for _ in {0, *numbers.values()})
         self.heads = nn.ModuleList()
         self._parts: dict[object, tuple[Trunk, Head]] = {}
         for setting, number in numbers.items():
