@@ -71,6 +71,11 @@ def test_the_manuals_links_lead_somewhere():
 def test_the_manuals_configuration_is_that_of_the_weights_for_every_link():
     config, model = Config.load(ROOT / "docs/shipped/compact.json"), stjscc.load("shipped:any-link")
     assert config.coverage == model.trained_for
+    families = {frozenset(Config.load(file).coverage) for file in ROOT.glob("docs/shipped/*.json")}
+    assert families - {frozenset(config.coverage)} == {
+        frozenset(s for s in model.model_card.specialised if model.trunk_of(s) == number)
+        for number in range(1, len(model.networks))
+    }
     assert config.coverage.keys() == stjscc.load().trained_for.keys()
     assert config.model.options.items() <= model.options.items()
 
