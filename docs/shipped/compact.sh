@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains the shipped compact weights from nothing. Run it again to go on where it stopped.
+# Trains shipped:any-link from nothing. Run it again to go on where it stopped.
 # Usage: compact.sh PHOTOS OUT [CIFAR-10]
 set -eu
 here=$(dirname "$0") photos=$1 out=$2 data=${3:-cifar10}
